@@ -1,0 +1,1 @@
+stoker_layer(builder stoker_reference)

@@ -1,0 +1,1 @@
+stoker_layer(cpu stoker_program)

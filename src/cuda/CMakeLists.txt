@@ -1,0 +1,1 @@
+stoker_layer(cuda stoker_program)

@@ -1,0 +1,1 @@
+stoker_layer(engine stoker_import stoker_cpu stoker_cuda)

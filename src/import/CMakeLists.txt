@@ -1,0 +1,1 @@
+stoker_layer(import stoker_builder)

@@ -1,0 +1,1 @@
+stoker_layer(ir stoker_base)

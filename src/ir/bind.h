@@ -1,0 +1,11 @@
+#pragma once
+
+#include "ir/graph.h"
+
+namespace stoker::ir {
+
+/// The symbols' values for inputs of these shapes. Throws, naming the input and the axis or the
+/// condition, if the graph doesn't take them.
+Sizes bind_symbols(const Graph& graph, std::span<const std::vector<int64_t>> input_shapes);
+
+}  // namespace stoker::ir

@@ -1,0 +1,1 @@
+stoker_layer(passes stoker_builder)

@@ -1,0 +1,1 @@
+stoker_layer(program stoker_passes)

@@ -1,0 +1,1 @@
+stoker_layer(reference stoker_ir)
