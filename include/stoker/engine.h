@@ -1,0 +1,106 @@
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "stoker/context.h"
+#include "stoker/model.h"
+
+namespace stoker {
+
+/// The shapes that an input is expected to take, and the one that matters most.
+struct ShapeRange {
+  Shape min, opt, max;
+
+  static ShapeRange exactly(const Shape& shape) { return {shape, shape, shape}; }
+  bool operator==(const ShapeRange&) const = default;
+};
+
+/// Ranges by input name. A profile is a hint for tuning: any number of contexts share it, none
+/// selects it, and valid shapes outside it run too.
+using Profile = std::map<std::string, ShapeRange>;
+
+/// Told how far a phase of a build has come. It may throw to stop the build.
+using Progress = std::function<void(std::string_view phase, size_t done, size_t total)>;
+
+struct BuildOptions {
+  /// "cpu", "cuda" (the thread's current GPU) or "cuda:N". Empty is a GPU if any, else the CPU.
+  std::string device;
+  Precision precision = Precision::fp32;
+  std::vector<Profile> profiles;
+  /// Lets a model whose inputs and outputs all fix axis 0 at 1 take up to this many rows, which
+  /// then run one by one. Other models ignore it.
+  int64_t max_batch = 1;
+  /// The CPU's threads. 0 is every core.
+  int threads = 0;
+  /// A GPU architecture such as "sm_90a", instead of the device's own. Without a GPU, the engine
+  /// can be inspected and saved, but not run.
+  std::string target;
+  Progress progress;
+};
+
+/// What may differ from the build when an engine is loaded. See BuildOptions.
+struct LoadOptions {
+  std::string device;
+  int threads = 0;
+  std::string target;
+  Progress progress;
+};
+
+/// A model compiled for one device. It is immutable and cheap to copy, and threads may share it.
+class STOKER_API Engine {
+ public:
+  /// As the model's, except that axes on which all profiles agree show that extent.
+  const std::vector<TensorInfo>& inputs() const;
+  const std::vector<TensorInfo>& outputs() const;
+
+  /// The outputs' shapes for inputs of these shapes, with kOpen where only the data can tell.
+  std::vector<Shape> output_shapes(std::span<const Shape> inputs) const;
+  /// The input shapes that the first profile, or else the default, is tuned for.
+  std::vector<Shape> typical_shapes() const;
+  /// The kernels that run for inputs of these shapes.
+  std::vector<StepInfo> steps(std::span<const Shape> inputs) const;
+
+  const Model& model() const;
+  Precision precision() const;
+  const std::vector<Profile>& profiles() const;
+  int64_t max_batch() const;
+  /// "cpu" or "cuda:N", and the hardware's name.
+  const std::string& device() const;
+  std::string device_name() const;
+
+  Context context() const;
+  /// An uninitialised tensor in the device's memory.
+  Tensor allocate(DataType type, Shape shape) const;
+
+  /// Writes an engine file, which loads on any device. A failure leaves `path` as it was.
+  void save(const std::string& path) const;
+  std::string serialize() const;
+
+  class State;
+  explicit Engine(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+
+ private:
+  std::shared_ptr<const State> state_;
+};
+
+STOKER_API Engine build(const Model& model, const BuildOptions& options = {});
+STOKER_API Engine build(const std::string& path, const BuildOptions& options = {});
+
+/// Both copy what they need, so the file or the bytes may change afterwards.
+STOKER_API Engine load(const std::string& path, const LoadOptions& options = {});
+STOKER_API Engine deserialize(std::span<const std::byte> bytes, const LoadOptions& options = {});
+
+/// Whether the file begins as engine files do.
+STOKER_API bool is_engine_file(const std::string& path);
+
+/// 0 without a driver or a GPU. Throws if a GPU is there but can't be used.
+STOKER_API int gpu_count();
+
+/// If `address` is in a GPU's memory, the bytes from there to the end of its allocation.
+STOKER_API std::optional<size_t> gpu_bytes_at(const void* address);
+
+/// Such as "0.1.0".
+STOKER_API std::string_view version();
+
+}  // namespace stoker

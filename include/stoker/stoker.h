@@ -1,0 +1,15 @@
+#pragma once
+
+// All of Stoker's API:
+//
+//   auto engine = stoker::build("model.onnx", {.precision = stoker::Precision::fp16});
+//   auto context = engine.context();
+//   auto outputs = context.run({{"x", x}});
+
+#include "stoker/context.h"
+#include "stoker/engine.h"
+#include "stoker/error.h"
+#include "stoker/log.h"
+#include "stoker/model.h"
+#include "stoker/tensor.h"
+#include "stoker/types.h"
