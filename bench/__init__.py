@@ -1,0 +1,1 @@
+"""Times Stoker beside its peers, and checks that what it timed is right."""
