@@ -7,6 +7,9 @@ namespace stoker::cuda {
 /// 0 without a driver or a GPU. Throws if a GPU is there but can't be used.
 int device_count();
 
+/// Whether NVRTC can be loaded.
+bool has_compiler();
+
 /// The calling thread's current device, or 0.
 int current_device();
 

@@ -1,0 +1,225 @@
+// The one suite for every back end. A test is named like cuda_fp16/Backend.Matches/conv_3x3, so
+// --gtest_filter picks a device, a precision or a family of cases.
+
+#include <fmt/core.h>
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+
+#include "backend/cases.h"
+#include "backend/compare.h"
+#include "cpu/backend.h"
+#include "cuda/backend.h"
+#include "reference/evaluate.h"
+#include "stoker/error.h"
+
+namespace stoker::testing {
+namespace {
+
+using Literals = std::vector<ir::Literal>;
+
+const Cases& all_cases() {
+  static const Cases cases = [] {
+    Cases all;
+    for (const auto family : {elementwise_cases, movement_cases, reduction_cases, product_cases,
+                              convolution_cases, attention_cases}) {
+      std::ranges::move(family(), std::back_inserter(all));
+    }
+    return all;
+  }();
+  return cases;
+}
+
+/// A case's graph, inputs and expected outputs, which all devices share.
+class Problem {
+ public:
+  static Problem& of(const Case& spec) {
+    static std::map<std::string, Problem> problems;
+    return problems.try_emplace(spec.name, spec).first->second;
+  }
+
+  explicit Problem(const Case& spec) {
+    Network net;
+    int port = 0;
+    for (const Value output : spec.build(net)) net.output(fmt::format("y{}", port++), output);
+    for (const ir::Sizes& sizes : spec.sizes) inputs_.push_back(net.draw_inputs(sizes));
+    graph_ = net.finish();
+    optimized_ = passes::optimize(graph_);
+  }
+
+  const ir::Graph& optimized() const { return optimized_; }
+  const Literals& inputs(size_t trial) const { return inputs_[trial]; }
+  const Literals& expected(size_t trial) {
+    if (!expected_.contains(trial)) expected_[trial] = reference::evaluate(graph_, inputs_[trial]);
+    return expected_[trial];
+  }
+
+ private:
+  ir::Graph graph_, optimized_;
+  std::vector<Literals> inputs_;
+  std::map<size_t, Literals> expected_;
+};
+
+/// A plan with its ports in the device's memory.
+class Trial {
+ public:
+  Trial(const program::Backend& backend, const program::Executable& executable,
+        program::Workspace& workspace, const ir::Graph& graph, const ir::Sizes& sizes,
+        const Literals& inputs)
+      : workspace_(workspace), plan_(executable.bind(sizes, workspace)), host_inputs_(inputs) {
+    const auto allocate = [&](size_t bytes) {
+      return memory_.emplace_back(backend.allocate(bytes + kGuard)).get();
+    };
+    for (const ir::Literal& input : inputs) inputs_.push_back(allocate(input.bytes.size));
+    for (const ir::Port& port : graph.outputs) {
+      const ir::Type& type = graph[port.node].type;
+      ir::Literal& blank = blanks_.emplace_back(type.element, ir::evaluate(type.shape, sizes));
+      blank.bytes.size = blank.count() * size_of(blank.type);
+      outputs_.push_back(allocate(blank.bytes.size));
+    }
+  }
+
+  /// Fills the outputs, and a guard after each, with `poison`, and runs once.
+  Literals run(uint8_t poison) {
+    Literals results = blanks_;
+    std::vector<std::byte*> host;
+    for (ir::Literal& result : results) {
+      const auto bytes = allocate_bytes(result.bytes.size + kGuard);
+      std::memset(host.emplace_back(bytes.get()), poison, result.bytes.size + kGuard);
+      result.bytes.data = bytes;
+    }
+    execute(host);
+    for (size_t i = 0; i < host.size(); ++i) {
+      const std::span guard(host[i] + results[i].bytes.size, kGuard);
+      EXPECT_EQ(std::ranges::count(guard, std::byte{poison}), kGuard) << "wrote past output " << i;
+    }
+    workspace_.check_status();
+    return results;
+  }
+
+ private:
+  static constexpr size_t kGuard = 256;
+
+  void execute(const std::vector<std::byte*>& host) {
+    Stream stream = workspace_.stream();
+    workspace_.enter(stream);
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      const Bytes& bytes = host_inputs_[i].bytes;
+      workspace_.copy(inputs_[i], bytes.data.get(), bytes.size, stream);
+    }
+    for (size_t i = 0; i < host.size(); ++i) {
+      workspace_.copy(outputs_[i], host[i], blanks_[i].bytes.size + kGuard, stream);
+    }
+    const std::vector<const void*> inputs(inputs_.begin(), inputs_.end());
+    plan_->run({inputs, outputs_}, stream);
+    for (size_t i = 0; i < host.size(); ++i) {
+      workspace_.copy(host[i], outputs_[i], blanks_[i].bytes.size + kGuard, stream);
+    }
+    workspace_.leave(stream);
+    workspace_.wait(stream);
+  }
+
+  program::Workspace& workspace_;
+  std::unique_ptr<program::Plan> plan_;
+  const Literals& host_inputs_;
+  /// The outputs' types, shapes and sizes.
+  Literals blanks_;
+  std::vector<std::shared_ptr<void>> memory_;
+  std::vector<void*> inputs_, outputs_;
+};
+
+std::string steps_of(const program::Executable& executable) {
+  std::string text;
+  int index = 0;
+  for (const program::Step& step : executable.program().steps) {
+    text += fmt::format("\n  {}: {}: {}", index, summary(step), executable.describe(index));
+    ++index;
+  }
+  return text;
+}
+
+struct Device {
+  bool is_cuda;
+  Precision precision;
+  /// Empty is the GPU's own.
+  std::string target;
+};
+
+class Backend : public ::testing::TestWithParam<std::tuple<Device, size_t>> {
+ protected:
+  void check(program::Backend& backend) {
+    Problem& problem = Problem::of(spec_);
+    const ir::Graph& graph = problem.optimized();
+    const auto tuned = backend.compile(graph, spec_.sizes.front(), {});
+    const auto workspace = backend.make_workspace();
+    for (size_t i = 0; i < spec_.sizes.size(); ++i) {
+      const ir::Sizes& sizes = spec_.sizes[i];
+      const auto larger = tuned->fits(sizes) ? nullptr : backend.compile(graph, sizes, {});
+      const program::Executable& executable = larger ? *larger : *tuned;
+      SCOPED_TRACE("sizes " + ir::text(ir::to_shape(sizes)) + steps_of(executable));
+      Trial trial(backend, executable, *workspace, graph, sizes, problem.inputs(i));
+      if (spec_.error.empty()) {
+        check_values(trial, problem.expected(i));
+      } else {
+        EXPECT_THAT([&] { trial.run(0); },
+                    ::testing::ThrowsMessage<Error>(::testing::HasSubstr(spec_.error)));
+        EXPECT_NO_THROW(workspace->check_status()) << "an error is reported once";
+      }
+    }
+  }
+
+  void check_values(Trial& trial, const Literals& expected) const {
+    const Literals first = trial.run(0xFF);
+    const Literals second = trial.run(0x7B);
+    for (size_t i = 0; i < expected.size(); ++i) {
+      const std::string fault = difference(first[i], expected[i], device_.precision);
+      EXPECT_TRUE(fault.empty()) << "output " << i << ": " << fault;
+      EXPECT_TRUE(first[i] == second[i]) << "output " << i << " changed in a second run";
+    }
+  }
+
+  /// All that can be done without a GPU. Targets other than the main one get a sample of the cases.
+  void only_compile(std::string_view reason) {
+    constexpr size_t kSampleEvery = 8;
+    if (!cuda::has_compiler()) GTEST_SKIP() << reason << ", and no NVRTC to compile the kernels";
+    if (!device_.target.empty() && index_ % kSampleEvery != 0) GTEST_SKIP() << reason;
+    const std::string target = device_.target.empty() ? "sm_90a" : device_.target;
+    cuda::make_backend({.precision = device_.precision, .target = target})
+        ->compile(Problem::of(spec_).optimized(), spec_.sizes.front(), {});
+    GTEST_SKIP() << reason << "; the kernels compile for " << target;
+  }
+
+  const Device device_ = std::get<Device>(GetParam());
+  const size_t index_ = std::get<size_t>(GetParam());
+  const Case& spec_ = all_cases()[index_];
+};
+
+TEST_P(Backend, Matches) {
+  if (!device_.is_cuda) return check(*cpu::make_backend(device_.precision, 0));
+  if (cuda::device_count() == 0) return only_compile("no GPU");
+  if (device_.target == "sm_120")
+    return only_compile("only a GPU's own target or an older one runs");
+  check(*cuda::make_backend({0, device_.precision, device_.target}));
+}
+
+#define STOKER_DEVICE(label, ...)                                          \
+  INSTANTIATE_TEST_SUITE_P(                                                \
+      label, Backend,                                                      \
+      ::testing::Combine(::testing::Values(Device{__VA_ARGS__}),           \
+                         ::testing::Range<size_t>(0, all_cases().size())), \
+      [](const auto& test) { return all_cases()[std::get<size_t>(test.param)].name; })
+
+STOKER_DEVICE(cpu_fp32, false, Precision::fp32);
+STOKER_DEVICE(cuda_fp32, true, Precision::fp32);
+STOKER_DEVICE(cuda_tf32, true, Precision::tf32);
+STOKER_DEVICE(cuda_fp16, true, Precision::fp16);
+STOKER_DEVICE(cuda_bf16, true, Precision::bf16);
+STOKER_DEVICE(sm80_tf32, true, Precision::tf32, "sm_80");
+STOKER_DEVICE(sm80_fp16, true, Precision::fp16, "sm_80");
+STOKER_DEVICE(sm75_fp16, true, Precision::fp16, "sm_75");
+STOKER_DEVICE(sm120_fp16, true, Precision::fp16, "sm_120");
+
+}  // namespace
+}  // namespace stoker::testing
