@@ -16,6 +16,9 @@ int current_device();
 /// The device whose memory holds `address`, if any does. It never starts CUDA.
 std::optional<int> device_of(const void* address);
 
+/// The bytes from a device address to the end of its allocation. It never starts CUDA.
+std::optional<size_t> bytes_at(const void* address);
+
 struct Options {
   /// With none, `compile` generates and compiles kernels for `target`, and nothing can be bound.
   std::optional<int> device;

@@ -1,0 +1,177 @@
+#include "engine/context_state.h"
+
+#include "base/error.h"
+#include "cuda/backend.h"
+#include "engine/tensors.h"
+
+namespace stoker {
+namespace {
+
+/// One call's work on a stream, ordered after the context's earlier work.
+class Turn {
+ public:
+  Turn(program::Workspace& workspace, Stream stream) : workspace_(workspace), stream_(stream) {
+    workspace.enter(stream);
+  }
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+  ~Turn() { workspace_.leave(stream_); }
+
+ private:
+  program::Workspace& workspace_;
+  Stream stream_;
+};
+
+std::span<std::byte> row_of(const Tensor& tensor, int64_t row, int64_t rows) {
+  const size_t bytes = tensor.bytes() / rows;
+  return {static_cast<std::byte*>(tensor.data()) + row * bytes, bytes};
+}
+
+bool overlaps(std::span<const std::byte> bytes, std::span<const Tensor> tensors) {
+  const auto start = reinterpret_cast<uintptr_t>(bytes.data());
+  return std::ranges::any_of(tensors, [&](const Tensor& tensor) {
+    const auto other = reinterpret_cast<uintptr_t>(tensor.data());
+    return other < start + bytes.size() && start < other + tensor.bytes();
+  });
+}
+
+Tensor flat_view(const Tensor& tensor) {
+  return {tensor.type(), {static_cast<int64_t>(tensor.count())}, tensor.data(), tensor.capacity()};
+}
+
+}  // namespace
+
+Context::State::State(std::shared_ptr<const Engine::State> engine)
+    : engine_(std::move(engine)),
+      input_staging_(engine_->inputs.size()),
+      output_staging_(engine_->outputs.size()),
+      workspace_(engine_->runnable_backend().make_workspace()),
+      plans_(*engine_, *workspace_),
+      input_ports_(engine_->inputs.size()),
+      output_ports_(engine_->outputs.size()) {}
+
+void Context::State::check_address(std::string_view role, std::string_view name,
+                                   const void* address, size_t bytes) const {
+  if (bytes == 0) return;
+  if (address == nullptr) fail("{} '{}' has {} bytes, but its address is null.", role, name, bytes);
+  if (engine_->device.is_cpu() && cuda::device_of(address)) {
+    fail("{} '{}' is in GPU memory, but the engine runs on the CPU.", role, name);
+  }
+}
+
+bool Context::State::is_usable(const void* address) const {
+  return reinterpret_cast<uintptr_t>(address) % program::kPortAlignment == 0 &&
+         engine_->device.backend->can_address(address);
+}
+
+const engine::Binding& Context::State::prepare(std::span<const Tensor> inputs,
+                                               std::span<Tensor> outputs, NewOutputs place) {
+  if (inputs.size() != input_ports_.size() || outputs.size() != output_ports_.size()) {
+    fail("The model has {} inputs and {} outputs, but {} and {} were given.", input_ports_.size(),
+         output_ports_.size(), inputs.size(), outputs.size());
+  }
+  workspace_->check_status();
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    engine::check_type("Input", engine_->inputs[i], inputs[i]);
+    check_address("Input", engine_->inputs[i].name, inputs[i].data(), inputs[i].bytes());
+  }
+  const engine::Binding& binding = plans_.find(inputs);
+  const std::vector<Shape>& shapes = binding.problem.output_shapes;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (!outputs[i]) continue;
+    const TensorInfo& port = engine_->outputs[i];
+    engine::check_type("Output", port, outputs[i]);
+    check_address("Output", port.name, outputs[i].data(), binding.output_bytes[i]);
+    if (outputs[i].capacity() < binding.output_bytes[i]) {
+      fail("Output '{}' is {} and needs {} bytes, but its memory has {}.", port.name,
+           to_string(shapes[i]), binding.output_bytes[i], outputs[i].capacity());
+    }
+  }
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (outputs[i]) {
+      outputs[i].resize(shapes[i]);
+    } else if (place == NewOutputs::on_host) {
+      outputs[i] = engine::host_tensor(engine_->outputs[i].type, shapes[i]);
+    } else {
+      outputs[i] = engine_->allocate(engine_->outputs[i].type, shapes[i]);
+    }
+  }
+  return binding;
+}
+
+template <class Launch>
+void Context::State::for_each_row(int64_t rows, std::span<const Tensor> inputs,
+                                  std::span<const Tensor> outputs, Stream stream, Launch launch) {
+  const program::Backend& backend = *engine_->device.backend;
+  const Turn turn(*workspace_, stream);
+  for (int64_t row = 0; row < rows; ++row) {
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const std::span<std::byte> given = row_of(inputs[i], row, rows);
+      input_ports_[i] = given.data();
+      if (given.empty() || is_usable(given.data())) continue;
+      void* const staged = input_staging_[i].reserve(backend, given.size());
+      workspace_->copy(staged, given.data(), given.size(), stream);
+      input_ports_[i] = staged;
+    }
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      // Steps may read an input, or an output, after they have begun to write another.
+      const std::span<std::byte> given = row_of(outputs[i], row, rows);
+      const bool in_place = given.empty() || (is_usable(given.data()) && !overlaps(given, inputs) &&
+                                              !overlaps(given, outputs.first(i)));
+      output_ports_[i] =
+          in_place ? given.data() : output_staging_[i].reserve(backend, given.size());
+    }
+    launch(program::Ports{input_ports_, output_ports_});
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      const std::span<std::byte> given = row_of(outputs[i], row, rows);
+      if (output_ports_[i] == given.data()) continue;
+      workspace_->copy(given.data(), output_ports_[i], given.size(), stream);
+    }
+  }
+}
+
+void Context::State::enqueue(std::span<const Tensor> inputs, std::span<Tensor> outputs,
+                             Stream stream, NewOutputs place) {
+  const engine::Binding& binding = prepare(inputs, outputs, place);
+  for_each_row(binding.problem.rows, inputs, outputs, stream,
+               [&](const program::Ports& ports) { binding.plan->run(ports, stream); });
+}
+
+std::vector<StepInfo> Context::State::profile(std::span<const Tensor> inputs,
+                                              std::span<Tensor> outputs) {
+  const engine::Binding& binding = prepare(inputs, outputs, NewOutputs::on_device);
+  auto steps = engine::describe_steps(engine_->graph(), *binding.executable, binding.problem.sizes);
+  Stream const stream = workspace_->stream();
+  for_each_row(binding.problem.rows, inputs, outputs, stream, [&](const program::Ports& ports) {
+    const std::vector<double> seconds = binding.plan->profile(ports, stream);
+    for (size_t i = 0; i < steps.size(); ++i) steps[i].seconds += seconds[i];
+  });
+  wait(stream);
+  return steps;
+}
+
+void Context::State::copy(const Tensor& from, Tensor& to, Stream stream) {
+  if (!from) fail("The tensor to copy holds nothing yet.");
+  if (!to) to = engine_->allocate(from.type(), from.shape());
+  to.resize(from.shape());
+  check_address("Tensor", "from", from.data(), from.bytes());
+  check_address("Tensor", "to", to.data(), to.bytes());
+  if (from.count() == 0) return;
+
+  const Turn turn(*workspace_, stream);
+  if (from.type() == to.type()) return workspace_->copy(to.data(), from.data(), to.bytes(), stream);
+  const std::pair types(from.type(), to.type());
+  if (!converters_.contains(types)) {
+    converters_.emplace(types, engine_->converter(from.type(), to.type()).context());
+  }
+  const Tensor input = flat_view(from);
+  Tensor output = flat_view(to);
+  converters_.at(types).enqueue({&input, 1}, {&output, 1}, stream);
+}
+
+void Context::State::wait(Stream stream) {
+  workspace_->wait(stream);
+  workspace_->check_status();
+}
+
+}  // namespace stoker

@@ -1,0 +1,75 @@
+#include <fstream>
+
+#include "engine/context_state.h"
+#include "engine/file/engine_file.h"
+#include "engine/naming.h"
+
+namespace stoker {
+namespace {
+
+Engine restore(const engine::EngineFile& file, const LoadOptions& options) {
+  return Engine(std::make_shared<Engine::State>(file.recipe, options, file.compiled));
+}
+
+}  // namespace
+
+Engine build(const Model& model, const BuildOptions& options) {
+  return restore({{model, options.precision, options.profiles, options.max_batch}},
+                 {options.device, options.threads, options.target, options.progress});
+}
+
+Engine build(const std::string& path, const BuildOptions& options) {
+  return build(Model::read(path), options);
+}
+
+Engine load(const std::string& path, const LoadOptions& options) {
+  const Bytes bytes = read_file(path);
+  return restore(engine::naming_file(path, [&] { return engine::decode_file(bytes); }), options);
+}
+
+Engine deserialize(std::span<const std::byte> bytes, const LoadOptions& options) {
+  return restore(engine::decode_file(engine::copy_of(bytes)), options);
+}
+
+bool is_engine_file(const std::string& path) {
+  std::string start(engine::kMagic.size(), '\0');
+  std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
+  return engine::begins_as_engine_file(start);
+}
+
+std::string Engine::serialize() const {
+  return engine::encode_file({state_->recipe, state_->executables.save()});
+}
+
+void Engine::save(const std::string& path) const { write_file(path, serialize()); }
+
+std::vector<Shape> Engine::output_shapes(std::span<const Shape> inputs) const {
+  return state_->pose(inputs).output_shapes;
+}
+
+std::vector<Shape> Engine::typical_shapes() const {
+  const ir::Graph& graph = state_->graph();
+  return engine::shapes_at(graph, graph.inputs, state_->ranges.front().opt);
+}
+
+std::vector<StepInfo> Engine::steps(std::span<const Shape> inputs) const {
+  const ir::Sizes sizes = state_->pose(inputs).sizes;
+  return engine::describe_steps(state_->graph(), state_->executables.for_sizes(sizes), sizes);
+}
+
+Context Engine::context() const { return Context(std::make_unique<Context::State>(state_)); }
+
+Tensor Engine::allocate(DataType type, Shape shape) const {
+  return state_->allocate(type, std::move(shape));
+}
+
+const std::vector<TensorInfo>& Engine::inputs() const { return state_->inputs; }
+const std::vector<TensorInfo>& Engine::outputs() const { return state_->outputs; }
+const Model& Engine::model() const { return state_->recipe.model; }
+Precision Engine::precision() const { return state_->recipe.precision; }
+const std::vector<Profile>& Engine::profiles() const { return state_->recipe.profiles; }
+int64_t Engine::max_batch() const { return state_->recipe.max_batch; }
+const std::string& Engine::device() const { return state_->device.label; }
+std::string Engine::device_name() const { return state_->device.backend->name(); }
+
+}  // namespace stoker

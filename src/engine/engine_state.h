@@ -1,0 +1,52 @@
+#pragma once
+
+#include "engine/devices.h"
+#include "engine/executables.h"
+#include "engine/recipe.h"
+
+namespace stoker {
+namespace engine {
+
+/// What a set of input shapes means to an engine.
+struct Problem {
+  ir::Sizes sizes;
+  /// How many times the graph runs, each time on the next row of every tensor.
+  int64_t rows = 1;
+  std::vector<Shape> output_shapes;
+};
+
+std::vector<StepInfo> describe_steps(const ir::Graph& graph, const program::Executable& executable,
+                                     const ir::Sizes& sizes);
+
+}  // namespace engine
+
+class Engine::State {
+ public:
+  /// `saved` is the disposable section of an engine file, or empty.
+  State(engine::Recipe given, const LoadOptions& options, std::string_view saved);
+
+  const ir::Graph& graph() const { return recipe.model.state().graph; }
+  /// Throws if the model doesn't take these shapes.
+  engine::Problem pose(std::span<const Shape> shapes) const;
+  /// Throws if the engine was built for a GPU that isn't here.
+  const program::Backend& runnable_backend() const;
+  Tensor allocate(DataType type, Shape shape) const;
+  /// An engine on the same device that casts a vector of any length.
+  Engine converter(DataType from, DataType to) const;
+
+  const engine::Recipe recipe;
+  /// Whether a batch runs as single rows, because the model fixes its batch at 1.
+  const bool runs_by_row;
+  const std::vector<engine::SizeRange> ranges;
+  const std::vector<TensorInfo> inputs, outputs;
+  const engine::Device device;
+  /// After `device`, so that it is destroyed first.
+  const engine::Executables executables;
+
+ private:
+  const int threads_;
+  mutable std::mutex converters_mutex_;
+  mutable std::map<std::pair<DataType, DataType>, Engine> converters_;
+};
+
+}  // namespace stoker

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <mutex>
+
+#include "engine/profiles.h"
+#include "program/backend.h"
+
+namespace stoker::engine {
+
+/// A graph's executables, one for each size class, and the choice among them. Threads share it.
+class Executables {
+ public:
+  /// Compiles for each range's typical sizes and, with `by_size_class`, for others across it. The
+  /// graph and the back end must outlive this.
+  Executables(const ir::Graph& graph, program::Backend& backend, std::span<const SizeRange> ranges,
+              bool by_size_class, const Progress& progress);
+
+  /// The one tuned for the nearest sizes. If none can run these, it compiles one that leaves every
+  /// axis open.
+  const program::Executable& for_sizes(const ir::Sizes& sizes) const;
+
+  /// Backend::save, in turn with late compilations.
+  std::string save() const;
+
+ private:
+  struct Entry {
+    Pins pins;
+    ir::Sizes typical;
+    std::unique_ptr<program::Executable> executable;
+  };
+
+  static const program::Executable* nearest(std::span<const Entry> entries, const ir::Sizes& sizes);
+  ir::Graph optimized_for(const Pins& pins) const;
+
+  const ir::Graph& graph_;
+  program::Backend& backend_;
+  /// Never changes after the build, so sizes inside a profile take no lock.
+  std::vector<Entry> built_;
+  mutable std::mutex late_mutex_;
+  mutable std::vector<Entry> late_;
+};
+
+}  // namespace stoker::engine

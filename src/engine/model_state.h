@@ -1,0 +1,36 @@
+#pragma once
+
+#include "ir/graph.h"
+#include "stoker/model.h"
+
+namespace stoker {
+
+struct Model::State {
+  ir::Graph graph;
+  std::vector<TensorInfo> inputs, outputs;
+};
+
+namespace engine {
+
+/// For each of a graph's symbols, its one value or kOpen.
+using Pins = std::vector<int64_t>;
+
+/// Each pinned symbol's value, and each other symbol itself.
+std::vector<ir::Dim> substitution(const Pins& pins);
+
+Model make_model(ir::Graph graph);
+
+std::vector<TensorInfo> describe(const ir::Graph& graph, std::span<const ir::Port> ports,
+                                 const Pins& pins);
+
+/// Throws, listing the inputs, if none has this name.
+int input_index(const ir::Graph& graph, std::string_view name);
+
+/// Throws unless `tensor` has the type of `port`, whose `role` is "Input" or "Output".
+void check_type(std::string_view role, const TensorInfo& port, const Tensor& tensor);
+
+/// The tensors in the order of the model's inputs. Throws on a wrong, repeated or missing name.
+std::vector<Tensor> in_input_order(const Model& model, const NamedTensors& tensors);
+
+}  // namespace engine
+}  // namespace stoker
