@@ -45,7 +45,8 @@ class Value {
 class Builder {
  public:
   Builder();
-  /// Starts with `source`'s symbols, conditions and origins, and no nodes.
+  /// Starts with `source`'s symbols, conditions and origins, and no nodes. Those conditions must
+  /// cover what is added, whereas an empty builder derives them from each primitive.
   explicit Builder(const Graph& source);
   Builder(const Builder&) = delete;
   Builder& operator=(const Builder&) = delete;
@@ -63,15 +64,20 @@ class Builder {
 
   /// Throws now if it is provably false, and otherwise has it checked at bind unless it is proved.
   void require(Condition::Kind kind, const Dim& left, const Dim& right, std::string_view reason);
+  /// Whether `left <= right` provably holds at every size that the conditions so far allow.
+  bool proves_at_most(const Dim& left, const Dim& right) const;
 
-  /// The elements of a value that depends on no input and no symbol.
+  /// Whether a value depends on no input and no symbol.
+  bool is_constant(Value value) const;
+  /// The elements of such a value.
   std::optional<Literal> literal(Value value);
   /// The one value that all elements of a constant have.
   std::optional<double> uniform(Value value);
   /// The elements of a small integer tensor that depends only on the inputs' shapes.
   std::optional<std::vector<Dim>> dims(Value value);
 
-  /// The graph, without the nodes that no output needs. Inputs stay.
+  /// The graph, without the nodes that no output needs. Inputs stay. A symbol that must equal
+  /// another or a constant is replaced by it, and the others keep their numbers.
   Graph finish();
 
  private:

@@ -34,8 +34,14 @@ Value unsqueeze(Value x, int axis);
 Value squeeze(Value x, int axis);
 Value transpose(Value x, Axes order);
 Value move_axis(Value x, int from, int to);
-/// Adds leading axes as needed.
+/// Adds leading axes as needed. An open axis is never repeated: it is required to match.
 Value broadcast(Value x, Shape shape);
+/// The shape to which NumPy would broadcast both. It leaves the checks to `broadcast`.
+Shape common_shape(const Shape& a, const Shape& b);
+/// What a Broadcast repeats, or else `x`.
+Value unbroadcast(Value x);
+/// What `x` is a view of, or else `x`.
+Value under_views(Value x);
 Value slice(Value x, int axis, const Dim& start, const Dim& count, int64_t step = 1);
 Value concat(std::span<const Value> parts, int axis);
 Value gather(Value data, Value indices, int axis);

@@ -52,7 +52,7 @@ Number value_of(const Atom& atom, std::span<const Number> symbols) {
 
 template <class Number>
 Number value_of(const Dim& dim, std::span<const Number> symbols) {
-  Number total = Dim::Terms::constant_of(dim);
+  Number total = dim.constant_term();
   for (const Monomial& monomial : variable_part(dim)) {
     Number term = monomial.coefficient;
     for (const Atom& atom : monomial.factors) term = times(term, value_of(atom, symbols));
@@ -98,7 +98,7 @@ std::span<const Monomial> variable_part(const Dim& dim) {
 
 std::vector<Monomial> monomials_of(const Dim& dim) {
   std::vector<Monomial> all(variable_part(dim).begin(), variable_part(dim).end());
-  if (const int64_t constant = Dim::Terms::constant_of(dim)) all.push_back({constant, {}});
+  if (const int64_t constant = dim.constant_term()) all.push_back({constant, {}});
   return all;
 }
 
@@ -126,7 +126,7 @@ std::strong_ordering compare(const Dim& a, const Dim& b) {
     if (const auto order = compare_factors(left[i], right[i]); order != 0) return order;
     if (const auto order = left[i].coefficient <=> right[i].coefficient; order != 0) return order;
   }
-  return Dim::Terms::constant_of(a) <=> Dim::Terms::constant_of(b);
+  return a.constant_term() <=> b.constant_term();
 }
 
 Dim Dim::Terms::sum(std::vector<Monomial> monomials) {

@@ -25,6 +25,8 @@ class Dim {
   bool is_constant() const { return terms_ == nullptr; }
   /// Throws unless the dimension is constant.
   int64_t value() const;
+  /// The term that mentions no symbol.
+  int64_t constant_term() const { return constant_; }
   std::optional<int> as_symbol() const;
   /// The symbols that it mentions, in ascending order.
   std::vector<int> symbols() const;

@@ -42,7 +42,7 @@ Dim divide_remainder(const Dim& a, int64_t divisor) {
   if (a.is_constant()) return 0;
 
   // (g x + c) / (g d) = (x + c / g) / d
-  const int64_t constant = Dim::Terms::constant_of(a);
+  const int64_t constant = a.constant_term();
   const int64_t shared = std::gcd(divisor, common_factor(variable_part(a)).coefficient);
   if (shared > 1) {
     return floor_div(*(a - constant).divided_by(shared) + constant / shared, divisor / shared);

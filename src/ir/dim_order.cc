@@ -9,7 +9,7 @@ namespace stoker::ir {
 namespace {
 
 bool is_plainly_non_negative(const Dim& dim) {
-  return Dim::Terms::constant_of(dim) >= 0 &&
+  return dim.constant_term() >= 0 &&
          std::ranges::all_of(variable_part(dim), [](const Monomial& monomial) {
            return monomial.coefficient > 0 &&
                   std::ranges::all_of(monomial.factors, &Atom::non_negative);

@@ -35,7 +35,6 @@ struct Dim::Terms {
   /// The number of atoms in its text.
   int size = 0;
 
-  static int64_t constant_of(const Dim& dim) { return dim.constant_; }
   static const Terms* of(const Dim& dim) { return dim.terms_.get(); }
   static Dim sum(std::vector<Monomial> monomials);
 };

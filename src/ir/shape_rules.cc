@@ -1,9 +1,9 @@
 #include "ir/shape_rules.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "base/error.h"
+#include "ir/axes.h"
 
 namespace stoker::ir {
 namespace {
@@ -64,12 +64,9 @@ class Rules {
 
   Type operator()(const Transpose& op) const {
     const Type& x = first_of(1);
-    Axes all(x.rank());
-    std::iota(all.begin(), all.end(), 0);
-    expect(std::ranges::is_permutation(op.order, all), "the order must name each axis once");
-    Type result{x.element, {}};
-    for (const int axis : op.order) result.shape.push_back(x.shape[axis]);
-    return result;
+    expect(std::ranges::is_permutation(op.order, all_axes(x.rank())),
+           "the order must name each axis once");
+    return {x.element, pick(x.shape, op.order)};
   }
 
   Type operator()(const Broadcast& op) const {

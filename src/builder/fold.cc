@@ -1,0 +1,61 @@
+// Which constant nodes are worth computing now.
+
+#include <algorithm>
+
+#include "base/overloaded.h"
+#include "builder/draft.h"
+#include "builder/formulas.h"
+#include "reference/evaluate.h"
+
+namespace stoker::ir {
+namespace {
+
+constexpr double kLargestCopiedView = 1024;
+/// A result may have this many elements even if its operands have fewer.
+constexpr double kLargestGrownResult = 1 << 22;
+constexpr double kMostOperations = 1 << 28;
+
+double count_of(const Shape& shape) { return static_cast<double>(product(shape).value()); }
+
+/// How many operations go into one element of the result.
+double depth_of(const Draft& draft) {
+  const auto operand = [&](int index) { return draft.operands[index].shape(); };
+  return std::visit(
+      Overloaded{
+          [&](const MatMul& /*op*/) { return count_of({operand(0).back()}); },
+          [&](const Conv& /*op*/) { return count_of(operand(1)) / count_of({operand(1)[0]}); },
+          [&](const Pool& op) { return count_of(to_shape(op.window.size)); },
+          [&](const Attention& /*op*/) { return count_of({operand(1)[2], operand(1)[3]}); },
+          [](const auto& /*op*/) { return 0.0; }},
+      draft.op);
+}
+
+bool is_worth_folding(const Draft& draft) {
+  const double count = count_of(draft.type.shape);
+  if (is_view(draft.op)) {
+    if (draft.operands[0].as<Constant>() == nullptr) return false;
+    return std::holds_alternative<Reshape>(draft.op) ||
+           (!std::holds_alternative<Broadcast>(draft.op) && count <= kLargestCopiedView);
+  }
+  double stored = 0;
+  double largest = count;
+  for (const Value operand : draft.operands) {
+    const Value source = under_views(operand);
+    if (source.as<Constant>() == nullptr) return false;
+    stored += count_of(source.shape());
+    largest = std::max(largest, count_of(operand.shape()));
+  }
+  return largest <= std::max(stored, kLargestGrownResult) &&
+         count * depth_of(draft) <= kMostOperations;
+}
+
+}  // namespace
+
+Value fold(const Draft& draft) {
+  if (std::holds_alternative<Constant>(draft.op) || !is_worth_folding(draft)) return {};
+  std::vector<Literal> operands;
+  for (const Value operand : draft.operands) operands.push_back(*draft.builder.literal(operand));
+  return constant(draft.builder, reference::evaluate(draft.op, operands, draft.type));
+}
+
+}  // namespace stoker::ir
