@@ -25,7 +25,7 @@ export STOKER_CACHE=${STOKER_CACHE:-$here/cache}
 
 # suite WRAPPER [FILTER [PROGRAM...]] prints the log of each shard that fails, then the totals.
 suite() {
-  local wrapper=$1 filter=${2:-*Cuda*:*cuda*:*Gpu*:*gpu*} programs=("${@:3}")
+  local wrapper=$1 filter=${2:-*Cuda*:*cuda*:*Gpu*:*gpu*:sm*_*} programs=("${@:3}")
   local jobs=${JOBS:-$(nproc)} logs program cases shards shard status=0
   ((${#programs[@]})) || programs=("$here"/bin/*_test)
   logs=$(mktemp -d)

@@ -9,6 +9,7 @@
 #include "stoker/context.h"
 #include "stoker/engine.h"
 #include "stoker/error.h"
+#include "stoker/image.h"
 #include "stoker/log.h"
 #include "stoker/model.h"
 #include "stoker/tensor.h"

@@ -17,6 +17,22 @@ ir::Graph pin_axes(const ir::Graph& graph, std::span<const TensorInfo> inputs) {
 
 }  // namespace
 
+std::vector<ir::Value> engine::replay(const ir::Graph& graph, std::span<const ir::Value> inputs,
+                                      ir::Builder& builder) {
+  std::vector<ir::Value> values(graph.size());
+  for (size_t i = 0; i < inputs.size(); ++i) values[graph.inputs[i].node] = inputs[i];
+  for (ir::NodeId id = 0; id < graph.size(); ++id) {
+    if (values[id]) continue;
+    std::vector<ir::Value> operands;
+    for (const ir::NodeId operand : graph[id].inputs) operands.push_back(values[operand]);
+    builder.set_origins(graph[id].origins);
+    values[id] = builder.add(graph[id].op, operands);
+  }
+  std::vector<ir::Value> outputs;
+  for (const ir::Port& output : graph.outputs) outputs.push_back(values[output.node]);
+  return outputs;
+}
+
 Model Model::with_interface(const std::vector<TensorInfo>& inputs,
                             const std::vector<TensorInfo>& outputs) const {
   if (inputs.size() != state_->inputs.size() || outputs.size() != state_->outputs.size()) {
@@ -25,22 +41,16 @@ Model Model::with_interface(const std::vector<TensorInfo>& inputs,
   }
   const ir::Graph graph = pin_axes(state_->graph, inputs);
   ir::Builder builder(graph);
-  std::vector<ir::Value> values(graph.size());
+  std::vector<ir::Value> arguments;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    const ir::NodeId id = graph.inputs[i].node;
-    const ir::Type& type = graph[id].type;
-    values[id] = cast(builder.input(inputs[i].name, inputs[i].type, type.shape), type.element);
+    const ir::Type& type = graph[graph.inputs[i].node].type;
+    const ir::Value given = builder.input(inputs[i].name, inputs[i].type, type.shape);
+    arguments.push_back(cast(given, type.element));
   }
-  for (ir::NodeId id = 0; id < graph.size(); ++id) {
-    if (values[id]) continue;
-    std::vector<ir::Value> operands;
-    for (const ir::NodeId operand : graph[id].inputs) operands.push_back(values[operand]);
-    builder.set_origins(graph[id].origins);
-    values[id] = builder.add(graph[id].op, operands);
-  }
+  const std::vector<ir::Value> results = engine::replay(graph, arguments, builder);
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (outputs[i].name.empty()) continue;
-    builder.output(outputs[i].name, cast(values[graph.outputs[i].node], outputs[i].type));
+    builder.output(outputs[i].name, cast(results[i], outputs[i].type));
   }
   return engine::make_model(builder.finish());
 }

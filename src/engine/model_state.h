@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ir/graph.h"
+#include "builder/builder.h"
 #include "stoker/model.h"
 
 namespace stoker {
@@ -19,6 +19,10 @@ using Pins = std::vector<int64_t>;
 std::vector<ir::Dim> substitution(const Pins& pins);
 
 Model make_model(ir::Graph graph);
+
+/// Adds the graph's nodes to `builder`, with these values for its inputs, and returns its outputs.
+std::vector<ir::Value> replay(const ir::Graph& graph, std::span<const ir::Value> inputs,
+                              ir::Builder& builder);
 
 std::vector<TensorInfo> describe(const ir::Graph& graph, std::span<const ir::Port> ports,
                                  const Pins& pins);
