@@ -24,6 +24,7 @@ include(cmake/Layers.cmake)
 foreach(layer base ir reference builder import passes program cpu cuda engine)
   add_subdirectory(src/${layer})
 endforeach()
+add_subdirectory(cli)
 
 if(STOKER_TESTS)
   enable_testing()

@@ -14,6 +14,8 @@ struct StepInfo {
   std::vector<std::string> nodes;
   /// The least arithmetic and memory traffic that it needs.
   double operations = 0, bytes = 0;
+  /// The time that those take at the device's peak rates, or 0 if these are unknown.
+  double floor_seconds = 0;
   /// Measured by `Context::profile`, and otherwise 0.
   double seconds = 0;
 };

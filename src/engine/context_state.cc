@@ -140,7 +140,7 @@ void Context::State::enqueue(std::span<const Tensor> inputs, std::span<Tensor> o
 std::vector<StepInfo> Context::State::profile(std::span<const Tensor> inputs,
                                               std::span<Tensor> outputs) {
   const engine::Binding& binding = prepare(inputs, outputs, NewOutputs::on_device);
-  auto steps = engine::describe_steps(engine_->graph(), *binding.executable, binding.problem.sizes);
+  std::vector<StepInfo> steps = engine_->steps(binding.problem, *binding.executable);
   Stream const stream = workspace_->stream();
   for_each_row(binding.problem.rows, inputs, outputs, stream, [&](const program::Ports& ports) {
     const std::vector<double> seconds = binding.plan->profile(ports, stream);

@@ -53,8 +53,8 @@ std::vector<Shape> Engine::typical_shapes() const {
 }
 
 std::vector<StepInfo> Engine::steps(std::span<const Shape> inputs) const {
-  const ir::Sizes sizes = state_->pose(inputs).sizes;
-  return engine::describe_steps(state_->graph(), state_->executables.for_sizes(sizes), sizes);
+  const engine::Problem problem = state_->pose(inputs);
+  return state_->steps(problem, state_->executables.for_sizes(problem.sizes));
 }
 
 Context Engine::context() const { return Context(std::make_unique<Context::State>(state_)); }

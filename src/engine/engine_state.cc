@@ -70,25 +70,6 @@ int64_t take_rows(const Engine::State& state, std::span<Shape> shapes) {
 
 }  // namespace
 
-std::vector<StepInfo> engine::describe_steps(const ir::Graph& graph,
-                                             const program::Executable& executable,
-                                             const ir::Sizes& sizes) {
-  std::vector<StepInfo> infos;
-  for (const program::Step& step : executable.program().steps) {
-    const program::Work work = program::work_of(executable.program(), step, sizes);
-    StepInfo info{.summary = program::summary(step),
-                  .kernel = executable.describe(static_cast<int>(infos.size())),
-                  .operations = work.operations,
-                  .bytes = work.bytes};
-    for (const int index : step.origins) {
-      const ir::Origin& origin = graph.origins[index];
-      info.nodes.push_back(origin.name.empty() ? origin.op_type : origin.name);
-    }
-    infos.push_back(std::move(info));
-  }
-  return infos;
-}
-
 Engine::State::State(Recipe given, const LoadOptions& options, std::string_view saved)
     : recipe(std::move(given)),
       runs_by_row(must_run_by_row(recipe)),
@@ -112,6 +93,26 @@ engine::Problem Engine::State::pose(std::span<const Shape> shapes) const {
     for (Shape& shape : problem.output_shapes) shape[0] = problem.rows;
   }
   return problem;
+}
+
+std::vector<StepInfo> Engine::State::steps(const engine::Problem& problem,
+                                           const program::Executable& executable) const {
+  const auto rows = static_cast<double>(problem.rows);
+  std::vector<StepInfo> infos;
+  for (const program::Step& step : executable.program().steps) {
+    const program::Work work = program::work_of(executable.program(), step, problem.sizes);
+    StepInfo info{.summary = program::summary(step),
+                  .kernel = executable.describe(static_cast<int>(infos.size())),
+                  .operations = rows * work.operations,
+                  .bytes = rows * work.bytes,
+                  .floor_seconds = rows * device.backend->floor_seconds(work)};
+    for (const int index : step.origins) {
+      const ir::Origin& origin = graph().origins[index];
+      info.nodes.push_back(origin.name.empty() ? origin.op_type : origin.name);
+    }
+    infos.push_back(std::move(info));
+  }
+  return infos;
 }
 
 const program::Backend& Engine::State::runnable_backend() const {

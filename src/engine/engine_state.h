@@ -15,9 +15,6 @@ struct Problem {
   std::vector<Shape> output_shapes;
 };
 
-std::vector<StepInfo> describe_steps(const ir::Graph& graph, const program::Executable& executable,
-                                     const ir::Sizes& sizes);
-
 }  // namespace engine
 
 class Engine::State {
@@ -28,6 +25,8 @@ class Engine::State {
   const ir::Graph& graph() const { return recipe.model.state().graph; }
   /// Throws if the model doesn't take these shapes.
   engine::Problem pose(std::span<const Shape> shapes) const;
+  std::vector<StepInfo> steps(const engine::Problem& problem,
+                              const program::Executable& executable) const;
   /// Throws if the engine was built for a GPU that isn't here.
   const program::Backend& runnable_backend() const;
   Tensor allocate(DataType type, Shape shape) const;

@@ -83,6 +83,9 @@ class Backend {
   /// Whether steps can use the memory at `address` where it is.
   virtual bool can_address(const void* address) const = 0;
 
+  /// The least time that the device's peak rates allow for this work, or 0 if they are unknown.
+  virtual double floor_seconds(const Work& /*work*/) const { return 0; }
+
   /// The kernels and choices of all that was compiled, which an engine file keeps. After `restore`,
   /// compiling the same graphs needs no compiler and no timing. Bytes from another build of Stoker
   /// or another device are ignored.

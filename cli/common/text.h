@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "stoker/tensor.h"
+
+namespace stoker::cli {
+
+std::vector<std::string_view> split(std::string_view text, std::string_view separators);
+
+/// "1x3x224x224", "1,3,224,224" or "scalar". Throws a UsageError on anything else.
+Shape parse_shape(std::string_view text);
+
+/// A model's text with its control characters spelled out, so that it can't steer a terminal.
+std::string printable(std::string_view text);
+
+/// Replaces the file's content.
+void write_text(const std::string& path, std::string_view text);
+
+}  // namespace stoker::cli

@@ -1,0 +1,113 @@
+#include "cli/inputs.h"
+
+#include <fmt/format.h>
+
+#include "cli/common/errors.h"
+#include "cli/common/text.h"
+#include "cli/terminal.h"
+
+namespace stoker::cli {
+namespace {
+
+struct Assignment {
+  size_t input;
+  std::string value;
+};
+
+/// NAME=VALUE, where both may hold '='. A model with one input needs no name.
+Assignment parse_assignment(const Model& model, const std::string& flag) {
+  std::optional<Assignment> found;
+  std::vector<std::string_view> names;
+  for (const TensorInfo& input : model.inputs()) {
+    if (flag.starts_with(input.name + '=')) {
+      std::string value = flag.substr(input.name.size() + 1);
+      if (!found || value.size() < found->value.size()) found = {names.size(), std::move(value)};
+    }
+    names.push_back(input.name);
+  }
+  if (found) return *found;
+  const std::string listed = fmt::format("'{}'", fmt::join(names, "', '"));
+  if (const size_t equals = flag.find('='); equals != std::string::npos) {
+    fail("The model has no input '{}'. It has: {}.", flag.substr(0, equals), listed);
+  }
+  if (names.size() == 1) return {0, flag};
+  fail<UsageError>("Write NAME={} to say which input that is for: {}.", flag, listed);
+}
+
+ShapeRange parse_range(std::string_view text) {
+  const std::vector<std::string_view> parts = split(text, "/");
+  if (parts.size() == 1) return ShapeRange::exactly(parse_shape(text));
+  if (parts.size() != 3) fail<UsageError>("'{}' must be one shape, or MIN/OPT/MAX.", text);
+  return {parse_shape(parts[0]), parse_shape(parts[1]), parse_shape(parts[2])};
+}
+
+bool is_float(DataType type) { return type <= DataType::float64; }
+
+bool same_integers(const Tensor& a, const Tensor& b) {
+  const Tensor left = a.cast(DataType::int64);
+  const Tensor right = b.cast(DataType::int64);
+  return std::ranges::equal(left.values<int64_t>(), right.values<int64_t>());
+}
+
+}  // namespace
+
+std::vector<Profile> parse_profiles(const Model& model, std::span<const std::string> flags) {
+  std::vector<Profile> profiles;
+  std::vector<size_t> seen(model.inputs().size());
+  for (const std::string& flag : flags) {
+    const auto [input, value] = parse_assignment(model, flag);
+    if (seen[input] == profiles.size()) profiles.emplace_back();
+    profiles[seen[input]++][model.inputs()[input].name] = parse_range(value);
+  }
+  return profiles;
+}
+
+Inputs read_inputs(const Model& model, std::span<const std::string> flags) {
+  Inputs inputs(model.inputs().size());
+  for (const std::string& flag : flags) {
+    const auto [index, path] = parse_assignment(model, flag);
+    const TensorInfo& input = model.inputs()[index];
+    if (inputs[index]) fail<UsageError>("Input '{}' is given twice.", input.name);
+    inputs[index] = read_input(input, path);
+  }
+  return inputs;
+}
+
+Tensor read_input(const TensorInfo& input, const std::string& path) {
+  Tensor tensor = read_tensor(path);
+  if (tensor.type() == input.type) return tensor;
+  Tensor converted = tensor.cast(input.type);
+  if (is_float(tensor.type()) != is_float(input.type) ||
+      (!is_float(input.type) && !same_integers(tensor, converted))) {
+    fail("Input '{}' must be {}, but {} holds {}.", input.name, name_of(input.type), path,
+         name_of(tensor.type()));
+  }
+  print_note(fmt::format("{} holds {}, which is converted to {}.", path, name_of(tensor.type()),
+                         name_of(input.type)));
+  return converted;
+}
+
+Profile covering(const Model& model, std::span<const Inputs> samples) {
+  Profile profile;
+  for (const Inputs& inputs : samples) {
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (!inputs[i]) continue;
+      const Shape& shape = inputs[i].shape();
+      ShapeRange& range =
+          profile.emplace(model.inputs()[i].name, ShapeRange::exactly(shape)).first->second;
+      for (size_t axis = 0; axis < std::min(shape.size(), range.opt.size()); ++axis) {
+        range.min[axis] = std::min(range.min[axis], shape[axis]);
+        range.max[axis] = std::max(range.max[axis], shape[axis]);
+      }
+    }
+  }
+  return profile;
+}
+
+NamedTensors with_names(const Model& model, const Inputs& inputs) {
+  NamedTensors named;
+  for (const Tensor& input : inputs) named.add(model.inputs()[named.size()].name, input);
+  return named;
+}
+
+}  // namespace stoker::cli

@@ -1,0 +1,138 @@
+// The `stoker` command: its flags, and its exit status.
+
+#include <CLI/CLI.hpp>
+
+#include "cli/common/errors.h"
+#include "cli/options.h"
+#include "cli/terminal.h"
+#include "stoker/engine.h"
+
+namespace stoker::cli {
+namespace {
+
+constexpr int kBadInput = 1;
+constexpr int kBadUsage = 2;
+
+class Parser : public CLI::App {
+ public:
+  Parser() : App("Compiles a trained network and runs it on an NVIDIA GPU or the CPU.", "stoker") {
+    set_version_flag("--version", std::string(stoker::version()));
+    require_subcommand(1);
+    add_run();
+    add_build();
+    add_bench();
+    add_check();
+    add_inspect();
+  }
+
+  int execute() const {
+    log_to_terminal(options_.verbose);
+    return chosen_(options_);
+  }
+
+ private:
+  using Command = int (*)(const Options&);
+
+  CLI::App& add_command(const char* name, const char* help, Command command) {
+    CLI::App& app = *add_subcommand(name, help);
+    app.callback([this, command] { chosen_ = command; });
+    app.add_option("MODEL", options_.model, "An ONNX file or an engine file")->required();
+    app.add_option("--weights", options_.weights, "The weights, if they are a second file");
+    app.add_option("--device", options_.device, "cpu, cuda or cuda:N (default: a GPU, if any)");
+    add_precision(app);
+    app.add_option("--shape", options_.shapes, "NAME=1x3x224x224, or NAME=MIN/OPT/MAX")
+        ->allow_extra_args(false);
+    app.add_option("--max-batch", options_.max_batch, "Rows for a model that fixes its batch at 1")
+        ->check(CLI::Range(1, 1 << 20));
+    app.add_option("--threads", options_.threads, "CPU threads (default: every core)")
+        ->check(CLI::Range(0, 4096));
+    app.add_option("--target", options_.target, "A GPU architecture, such as sm_90a");
+    app.add_flag("-v,--verbose", options_.verbose, "Log each decision");
+    return app;
+  }
+
+  void add_precision(CLI::App& app) {
+    std::map<std::string, Precision> named;
+    using enum Precision;
+    for (const Precision p : {fp32, tf32, fp16, bf16}) named.emplace(name_of(p), p);
+    const auto choose = [this, named](const std::string& n) { options_.precision = named.at(n); };
+    app.add_option_function<std::string>("--precision", choose, "Default: fp32")
+        ->transform(CLI::IsMember(named, CLI::ignore_case));
+  }
+
+  void add_inputs(CLI::App& app) {
+    app.add_option("-i,--input", options_.inputs, "NAME=FILE, with a .npy or .pb file")
+        ->allow_extra_args(false);
+  }
+
+  void add_report_flags(CLI::App& app) {
+    app.add_option("--repeat,--verify", options_.repeat, "Fail unless N runs give the same bits")
+        ->check(CLI::Range(1, 1 << 30));
+    app.add_option("--json", options_.json, "Write the results to this file");
+  }
+
+  void add_run() {
+    CLI::App& app = add_command("run", "Run once and summarise the outputs", run);
+    add_inputs(app);
+    app.add_option("--output-dir", options_.output_dir, "Write output_0.npy, ... here");
+  }
+
+  void add_build() {
+    CLI::App& app = add_command("build", "Write an engine file", build);
+    app.add_option("-o,--output", options_.output, "The engine file")->required();
+  }
+
+  void add_bench() {
+    CLI::App& app = add_command("bench", "Time runs on the device", bench);
+    add_inputs(app);
+    app.add_option("--duration", options_.duration, "Seconds to time for (default: 1)")
+        ->check(CLI::Range(0.0, 1e6));
+    app.add_option("--contexts", options_.contexts, "Contexts at once, each on its own thread")
+        ->check(CLI::Range(1, 1024));
+    app.add_flag("--profile", options_.profile, "Also time each step");
+    add_report_flags(app);
+  }
+
+  void add_check() {
+    CLI::App& app = add_command("check", "Compare with expected outputs or the reference", check);
+    add_inputs(app);
+    app.add_option("--data", options_.data, "A folder of input_N and output_N, or of such folders")
+        ->excludes("--input");
+    app.add_option("--tolerance", options_.tolerance, "The largest |out - ref| / |ref| that passes")
+        ->check(CLI::NonNegativeNumber);
+    add_report_flags(app);
+  }
+
+  void add_inspect() {
+    CLI::App& app = add_command("inspect", "Show inputs, outputs, steps and memory", inspect);
+    app.add_flag("--graph", options_.graph, "Show the imported graph instead of the steps");
+  }
+
+  Options options_;
+  Command chosen_ = nullptr;
+};
+
+int report(std::string_view message, int status) {
+  print_note(fmt::format("error: {}", message));
+  return status;
+}
+
+}  // namespace
+}  // namespace stoker::cli
+
+int main(int argc, char** argv) {
+  using namespace stoker::cli;
+  Parser parser;
+  try {
+    parser.parse(argc, argv);
+    return parser.execute();
+  } catch (const CLI::ParseError& error) {
+    return parser.exit(error) == 0 ? 0 : kBadUsage;
+  } catch (const UsageError& error) {
+    return report(error.what(), kBadUsage);
+  } catch (const std::bad_alloc&) {
+    return report("There is not enough memory.", kBadInput);
+  } catch (const std::exception& error) {
+    return report(error.what(), kBadInput);
+  }
+}

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "stoker/types.h"
+
+namespace stoker::cli {
+
+/// The command line as typed. docs/cli.md describes each flag.
+struct Options {
+  std::string model, weights;
+  std::string device, target;
+  std::optional<Precision> precision;
+  int threads = 0;
+  int64_t max_batch = 1;
+  std::vector<std::string> shapes, inputs;
+  bool verbose = false;
+
+  std::string output, output_dir, json;
+
+  double duration = 1;
+  int contexts = 1;
+  bool profile = false;
+  /// How many runs must give the same bits.
+  int repeat = 1;
+
+  std::string data;
+  std::optional<double> tolerance;
+
+  bool graph = false;
+};
+
+/// The commands. Each returns the exit status or throws.
+int run(const Options& options);
+int build(const Options& options);
+int bench(const Options& options);
+int check(const Options& options);
+int inspect(const Options& options);
+
+}  // namespace stoker::cli

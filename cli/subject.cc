@@ -1,0 +1,83 @@
+#include "cli/subject.h"
+
+#include "cli/common/measure.h"
+#include "cli/terminal.h"
+
+namespace stoker::cli {
+namespace {
+
+std::optional<Engine> load_if_engine(const Options& options) {
+  if (!is_engine_file(options.model)) return std::nullopt;
+  const ProgressBar bar;
+  return load(options.model, {options.device, options.threads, options.target, bar.callback()});
+}
+
+}  // namespace
+
+Subject::Subject(const Options& options)
+    : options_(options),
+      loaded_(load_if_engine(options)),
+      model_(loaded_ ? loaded_->model() : Model::read(options.model, options.weights)),
+      profiles_(parse_profiles(model_, options.shapes)) {}
+
+Engine Subject::engine(std::span<const Inputs> samples) const {
+  const bool suits = loaded_ && options_.max_batch <= loaded_->max_batch() &&
+                     options_.precision.value_or(loaded_->precision()) == loaded_->precision();
+  return suits ? *loaded_ : rebuild(samples);
+}
+
+Engine Subject::rebuild(std::span<const Inputs> samples) const {
+  const ProgressBar bar;
+  BuildOptions settings{.device = options_.device,
+                        .profiles = profiles_,
+                        .max_batch = options_.max_batch,
+                        .threads = options_.threads,
+                        .target = options_.target,
+                        .progress = bar.callback()};
+  if (loaded_) {
+    settings.precision = loaded_->precision();
+    settings.max_batch = std::max(settings.max_batch, loaded_->max_batch());
+    if (profiles_.empty()) settings.profiles = loaded_->profiles();
+  }
+  settings.precision = options_.precision.value_or(settings.precision);
+  if (Profile seen = covering(model_, samples); settings.profiles.empty() && !seen.empty()) {
+    settings.profiles.push_back(std::move(seen));
+  }
+  return stoker::build(model_, settings);
+}
+
+std::vector<Shape> Subject::shapes(const Engine& engine, const Inputs& given) const {
+  const std::vector<TensorInfo>& inputs = model_.inputs();
+  std::vector<Shape> shapes = engine.typical_shapes();
+  std::vector<bool> is_known(inputs.size());
+  // Inputs that share an open axis must follow the one whose shape is known.
+  std::map<std::string, int64_t> extents;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const bool has_flag = !profiles_.empty() && profiles_[0].contains(inputs[i].name);
+    const bool has_tensor = i < given.size() && given[i];
+    if (!has_flag && !has_tensor) continue;
+    is_known[i] = true;
+    shapes[i] = has_tensor ? given[i].shape() : profiles_[0].at(inputs[i].name).opt;
+    for (size_t axis = 0; axis < std::min(shapes[i].size(), inputs[i].axes.size()); ++axis) {
+      if (inputs[i].shape[axis] == kOpen) extents.emplace(inputs[i].axes[axis], shapes[i][axis]);
+    }
+  }
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    for (size_t axis = 0; !is_known[i] && axis < shapes[i].size(); ++axis) {
+      const auto found = extents.find(inputs[i].axes[axis]);
+      if (found != extents.end()) shapes[i][axis] = found->second;
+    }
+  }
+  return shapes;
+}
+
+Inputs Subject::complete(const Engine& engine, Inputs given) const {
+  const std::vector<Shape> wanted = shapes(engine, given);
+  engine.output_shapes(wanted);  // Refuses a wrong shape before any memory is spent on it.
+  for (size_t i = 0; i < given.size(); ++i) {
+    if (!given[i]) given[i] = random_input(model_.inputs()[i], wanted[i]);
+  }
+  return given;
+}
+
+}  // namespace stoker::cli
