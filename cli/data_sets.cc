@@ -40,7 +40,7 @@ DataSet read_data_set(const Model& model, const fs::path& folder) {
 std::vector<DataSet> read_data_sets(const Model& model, const std::string& folder) {
   if (!fs::is_directory(folder)) fail("There is no folder {}.", folder);
   std::vector<fs::path> folders;
-  for (const fs::path path : fs::directory_iterator(folder)) {
+  for (const fs::path& path : fs::directory_iterator(folder)) {
     if (path.filename().string().starts_with("test_data_set_")) folders.push_back(path);
   }
   // Shorter names first puts 2 before 10.

@@ -36,6 +36,7 @@ Engine Subject::rebuild(std::span<const Inputs> samples) const {
                         .progress = bar.callback()};
   if (loaded_) {
     settings.precision = loaded_->precision();
+    settings.metadata = loaded_->metadata();
     settings.max_batch = std::max(settings.max_batch, loaded_->max_batch());
     if (profiles_.empty()) settings.profiles = loaded_->profiles();
   }

@@ -32,7 +32,7 @@ class STOKER_API Context {
   Context& operator=(Context&& other) noexcept;
   ~Context();
 
-  /// Runs, waits, and returns new outputs in host memory.
+  /// Runs after the work on CUDA's default stream, waits, and returns new outputs in host memory.
   NamedTensors run(const NamedTensors& inputs);
 
   /// Runs into the caller's outputs, and waits. Each output needs the right type and enough
@@ -49,7 +49,7 @@ class STOKER_API Context {
   /// Waits for `stream`, then throws what the work reported, such as an index out of range.
   void wait(Stream stream);
 
-  /// The context's own stream, which `run` uses.
+  /// A stream of the context's own, for callers that have none.
   Stream stream();
 
   /// Does ahead of time what the first run at these input shapes would.

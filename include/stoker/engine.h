@@ -37,6 +37,8 @@ struct BuildOptions {
   /// can be inspected and saved, but not run.
   std::string target;
   Progress progress;
+  /// Any text of yours, which the engine and its file keep.
+  std::map<std::string, std::string> metadata;
 };
 
 /// What may differ from the build when an engine is loaded. See BuildOptions.
@@ -65,6 +67,7 @@ class STOKER_API Engine {
   Precision precision() const;
   const std::vector<Profile>& profiles() const;
   int64_t max_batch() const;
+  const std::map<std::string, std::string>& metadata() const;
   /// "cpu" or "cuda:N", and the hardware's name.
   const std::string& device() const;
   std::string device_name() const;

@@ -26,6 +26,8 @@ class STOKER_API Model {
 
   const std::vector<TensorInfo>& inputs() const;
   const std::vector<TensorInfo>& outputs() const;
+  /// The number of nodes in the source model.
+  size_t node_count() const;
 
   /// The same network behind edited copies of `inputs()` and `outputs()`. Each may have another
   /// name or type, an input may fix open axes, and an output with an empty name is dropped.

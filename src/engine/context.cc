@@ -2,8 +2,15 @@
 #include "engine/context_state.h"
 
 namespace stoker {
+namespace {
 
 using enum Context::State::NewOutputs;
+
+/// cudaStreamPerThread. It waits for the default stream, so a run sees what cudaMemcpy wrote just
+/// before, and yet threads don't wait for each other.
+const auto kThreadStream = reinterpret_cast<Stream>(2);
+
+}  // namespace
 
 Context::Context(std::unique_ptr<State> state) : state_(std::move(state)) {}
 Context::Context(Context&& other) noexcept = default;
@@ -19,8 +26,9 @@ NamedTensors Context::run(const NamedTensors& inputs) {
   const std::lock_guard lock(state().mutex);
   const Engine::State& engine = state_->engine();
   std::vector<Tensor> outputs(engine.outputs.size());
-  state_->enqueue(engine::in_input_order(engine.recipe.model, inputs), outputs, stream(), on_host);
-  state_->wait(stream());
+  state_->enqueue(engine::in_input_order(engine.recipe.model, inputs), outputs, kThreadStream,
+                  on_host);
+  state_->wait(kThreadStream);
   NamedTensors named;
   for (Tensor& output : outputs) named.add(engine.outputs[named.size()].name, std::move(output));
   return named;
@@ -28,8 +36,8 @@ NamedTensors Context::run(const NamedTensors& inputs) {
 
 void Context::run(std::span<const Tensor> inputs, std::span<Tensor> outputs) {
   const std::lock_guard lock(state().mutex);
-  state_->enqueue(inputs, outputs, stream(), on_device);
-  state_->wait(stream());
+  state_->enqueue(inputs, outputs, kThreadStream, on_device);
+  state_->wait(kThreadStream);
 }
 
 void Context::enqueue(std::span<const Tensor> inputs, std::span<Tensor> outputs, Stream stream) {

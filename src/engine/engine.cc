@@ -14,8 +14,9 @@ Engine restore(const engine::EngineFile& file, const LoadOptions& options) {
 }  // namespace
 
 Engine build(const Model& model, const BuildOptions& options) {
-  return restore({{model, options.precision, options.profiles, options.max_batch}},
-                 {options.device, options.threads, options.target, options.progress});
+  return restore(
+      {{model, options.precision, options.profiles, options.max_batch, options.metadata}},
+      {options.device, options.threads, options.target, options.progress});
 }
 
 Engine build(const std::string& path, const BuildOptions& options) {
@@ -69,6 +70,9 @@ const Model& Engine::model() const { return state_->recipe.model; }
 Precision Engine::precision() const { return state_->recipe.precision; }
 const std::vector<Profile>& Engine::profiles() const { return state_->recipe.profiles; }
 int64_t Engine::max_batch() const { return state_->recipe.max_batch; }
+const std::map<std::string, std::string>& Engine::metadata() const {
+  return state_->recipe.metadata;
+}
 const std::string& Engine::device() const { return state_->device.label; }
 std::string Engine::device_name() const { return state_->device.backend->name(); }
 

@@ -98,6 +98,7 @@ Model Model::parse(std::span<const std::byte> bytes, const std::string& folder) 
 
 const std::vector<TensorInfo>& Model::inputs() const { return state_->inputs; }
 const std::vector<TensorInfo>& Model::outputs() const { return state_->outputs; }
+size_t Model::node_count() const { return state_->graph.origins.size(); }
 std::string Model::text() const { return ir::text(state_->graph); }
 
 NamedTensors Model::evaluate(const NamedTensors& inputs) const {

@@ -10,6 +10,7 @@ struct Recipe {
   Precision precision = Precision::fp32;
   std::vector<Profile> profiles;
   int64_t max_batch = 1;
+  std::map<std::string, std::string> metadata;
 };
 
 }  // namespace stoker::engine

@@ -44,6 +44,9 @@ manifest::ManifestT make_manifest(const EngineFile& file, DataSection& data) {
     }
   }
   stored.max_batch = file.recipe.max_batch;
+  for (const auto& [name, text] : file.recipe.metadata) {
+    stored.metadata.push_back(std::make_unique<manifest::NoteT>(manifest::NoteT{{}, name, text}));
+  }
   stored.compiled = std::make_unique<manifest::Extent>(data.add(file.compiled));
   return stored;
 }
@@ -57,6 +60,7 @@ EngineFile read_manifest(const manifest::ManifestT& stored, const Bytes& data) {
     Profile& profile = file.recipe.profiles.emplace_back();
     for (const auto& r : entry->ranges) profile[r->input] = {r->min, r->opt, r->max};
   }
+  for (const auto& note : stored.metadata) file.recipe.metadata[note->name] = note->text;
   if (stored.compiled) file.compiled = slice_of(data, *stored.compiled).text();
   return file;
 }
