@@ -18,9 +18,20 @@
   ROW(rsqrt,       1, false, T(1) / sqrt(a),                     none)                             \
   ROW(exp,         1, false, exp(a),                             none)                             \
   ROW(log,         1, false, log(a),                             none)                             \
+  ROW(expm1,       1, false, expm1(a),                           none)                             \
+  ROW(log1p,       1, false, log1p(a),                           none)                             \
   ROW(sin,         1, false, sin(a),                             none)                             \
   ROW(cos,         1, false, cos(a),                             none)                             \
+  ROW(tan,         1, false, tan(a),                             none)                             \
+  ROW(asin,        1, false, asin(a),                            none)                             \
+  ROW(acos,        1, false, acos(a),                            none)                             \
+  ROW(atan,        1, false, atan(a),                            none)                             \
+  ROW(sinh,        1, false, sinh(a),                            none)                             \
+  ROW(cosh,        1, false, cosh(a),                            none)                             \
   ROW(tanh,        1, false, tanh(a),                            none)                             \
+  ROW(asinh,       1, false, asinh(a),                           none)                             \
+  ROW(acosh,       1, false, acosh(a),                           none)                             \
+  ROW(atanh,       1, false, atanh(a),                           none)                             \
   ROW(erf,         1, false, erf(a),                             none)                             \
   ROW(relu,        1, false, a < T(0) ? T(0) : a,                a < T(0) ? T(0) : a)              \
   ROW(sigmoid,     1, false, T(1) / (T(1) + exp(-a)),            none)                             \
@@ -42,6 +53,10 @@
   ROW(bit_and,     2, false, none,                               a & b)                            \
   ROW(bit_or,      2, false, none,                               a | b)                            \
   ROW(bit_xor,     2, false, none,                               a ^ b)                            \
+  ROW(shift_left,  2, false, none,                               U(b) < 8 * sizeof(T) ?            \
+                                 U(a) << U(b) : U(0))                                              \
+  ROW(shift_right, 2, false, none,                               U(b) < 8 * sizeof(T) ?            \
+                                 T(a >> U(b)) : T(a < T(0) ? -1 : 0))                              \
   ROW(equal,       2, true,  a == b,                             a == b)                           \
   ROW(less,        2, true,  a < b,                              a < b)                            \
   ROW(less_equal,  2, true,  a <= b,                             a <= b)                           \

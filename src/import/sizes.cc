@@ -1,0 +1,88 @@
+#include "import/sizes.h"
+
+#include "base/error.h"
+#include "import/capacity.h"
+
+namespace stoker::import {
+
+Value only_element(Value x) {
+  require_equal(x, count_of(x), 1, "a scalar operand must have one element");
+  return reshape(x, {});
+}
+
+Values elements_of(Value x) { return unstack(flatten(x), 0); }
+
+std::optional<Dim> known_dim(Value scalar) {
+  const auto dims = scalar.builder().dims(as_index(only_element(scalar)));
+  return dims ? std::optional(dims->front()) : std::nullopt;
+}
+
+Dim extent_of(Value scalar) {
+  const auto known = known_dim(scalar);
+  if (!known) fail("a size depends on the values of the inputs");
+  require_at_most(scalar, 0, *known, "a size must not be negative");
+  return *known;
+}
+
+Shape extents_of(Value vector) {
+  Shape shape;
+  for (const Value element : elements_of(vector)) shape.push_back(extent_of(element));
+  return shape;
+}
+
+Dim dim_of(Value scalar) {
+  if (const auto known = known_dim(scalar)) return *known;
+  // Symbols are never negative, so it takes two.
+  const Value cut = clamp(as_index(scalar), Dim(-kMaxElements), Dim(kMaxElements));
+  return extent_of(maximum(cut, 0.0)) - extent_of(maximum(-cut, 0.0));
+}
+
+Dim is_negative(const Dim& dim) {
+  if (dim.is_at_least(0)) return 0;
+  return Dim(-1).is_at_least(dim) ? Dim(1) : ir::min(ir::max(0 - dim, 0), 1);
+}
+
+void require_equal(Value in, const Dim& a, const Dim& b, std::string_view reason) {
+  in.builder().require(ir::Condition::Kind::equal, a, b, reason);
+}
+
+void require_at_most(Value in, const Dim& a, const Dim& b, std::string_view reason) {
+  in.builder().require(ir::Condition::Kind::at_most, a, b, reason);
+}
+
+int64_t fixed(const Dim& dim, std::string_view what) {
+  if (!dim.is_constant()) fail("{} must be the same for all inputs; fix it in the export", what);
+  return dim.value();
+}
+
+Shape chunks(const Dim& total, const Dim& length, int64_t count) {
+  if (count > kMaxPieces) fail("there are {} parts, and the limit is {}", count, kMaxPieces);
+  Shape lengths(count, length);
+  if (count > 0) lengths.back() = total - length * (count - 1);
+  return lengths;
+}
+
+Values split(Value x, int axis, const Shape& lengths) {
+  Dim total;
+  for (const Dim& length : lengths) {
+    require_at_most(x, 0, length, "a part's length must not be negative");
+    total = total + length;
+  }
+  require_equal(x, total, x.dim(axis), "the parts must add up to the axis");
+  Values parts;
+  Dim start;
+  for (const Dim& length : lengths) {
+    parts.push_back(slice(x, axis, start, length));
+    start = start + length;
+  }
+  return parts;
+}
+
+Values unstack(Value x, int axis) {
+  const int64_t count = fixed(x.dim(axis), "the length of a list");
+  Values parts = split(x, axis, chunks(count, 1, count));
+  for (Value& part : parts) part = squeeze(part, axis);
+  return parts;
+}
+
+}  // namespace stoker::import
