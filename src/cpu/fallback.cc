@@ -1,0 +1,51 @@
+#include "cpu/kernel.h"
+#include "reference/evaluate.h"
+
+namespace stoker::cpu {
+namespace {
+
+class Fallback final : public Kernel {
+ public:
+  Fallback(const Binding& binding, const program::Stage& stage)
+      : op_(*stage.anchor),
+        type_{stage.operands.front().terms.back().type, stage.epilogue.shape},
+        sizes_(binding.sizes),
+        epilogue_(binding, stage.epilogue, Order::row_major, type_.element) {
+    for (const program::Expression& operand : stage.operands) {
+      operands_.emplace_back(binding, operand, Order::row_major, type_.element);
+      shapes_.push_back(binding.extents(operand));
+    }
+  }
+
+  void run(Team& team) override {
+    team.parallel_for(1, [this](int64_t, Worker& worker) {
+      std::vector<ir::Literal> values;
+      for (size_t i = 0; i < operands_.size(); ++i) {
+        const size_t bytes = operands_[i].count() * size_of(type_.element);
+        const std::shared_ptr<std::byte> data = allocate_bytes(bytes);
+        operands_[i].run(worker, Range{0, operands_[i].count()}, data.get());
+        values.push_back({type_.element, shapes_[i], {data, bytes}});
+      }
+      const ir::Literal result = reference::evaluate(op_, values, type_, sizes_);
+      epilogue_.run(worker, Range{0, epilogue_.count()}, result.bytes.data.get());
+    });
+  }
+
+  std::string name() const override { return "reference"; }
+
+ private:
+  ir::Op op_;
+  ir::Type type_;
+  ir::Sizes sizes_;
+  std::vector<Evaluator> operands_;
+  std::vector<std::vector<int64_t>> shapes_;
+  Evaluator epilogue_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> make_fallback(const Binding& binding, const program::Stage& stage) {
+  return std::make_unique<Fallback>(binding, stage);
+}
+
+}  // namespace stoker::cpu

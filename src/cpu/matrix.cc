@@ -1,0 +1,60 @@
+#include "cpu/matrix.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace stoker::cpu {
+namespace {
+
+template <class T>
+void move_elements(const Matrix& from, const Matrix& to) {
+  const int64_t columns = to.columns;
+  const int64_t from_step = from.column_stride;
+  const int64_t to_step = to.column_stride;
+  for (int64_t row = 0; row < to.rows; ++row) {
+    const T* source = from.row<T>(row);
+    T* target = to.row<T>(row);
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < columns; ++i) target[i * to_step] = source[i * from_step];
+  }
+}
+
+void move_elements(const Matrix& from, const Matrix& to) {
+  switch (size_of(to.type)) {
+    case 1: return move_elements<uint8_t>(from, to);
+    case 2: return move_elements<uint16_t>(from, to);
+    case 4: return move_elements<uint32_t>(from, to);
+    default: return move_elements<uint64_t>(from, to);
+  }
+}
+
+void copy_run(const void* from, DataType from_type, void* to, DataType to_type, int64_t count) {
+  if (from_type != to_type) return convert(from, from_type, to, to_type, count);
+  std::memcpy(to, from, count * size_of(to_type));
+}
+
+}  // namespace
+
+void copy(const Matrix& from, const Matrix& to) {
+  constexpr int64_t kShortRow = 8;
+  if (from.is_dense() && to.is_dense()) {
+    return copy_run(from.data, from.type, to.data, to.type, to.rows * to.columns);
+  }
+  const bool by_rows = from.has_dense_rows() && to.has_dense_rows();
+  if (from.type == to.type && (!by_rows || to.columns < kShortRow)) {
+    if (to.columns >= std::min(to.rows, kShortRow)) return move_elements(from, to);
+    return move_elements(from.transposed(), to.transposed());
+  }
+  const int64_t run = by_rows ? to.columns : 1;
+  for (int64_t row = 0; row < to.rows; ++row) {
+    for (int64_t column = 0; column < to.columns; column += run) {
+      copy_run(from.at(row, column), from.type, to.at(row, column), to.type, run);
+    }
+  }
+}
+
+void fill(const Matrix& to, float value) {
+  for (int64_t row = 0; row < to.rows; ++row) std::fill_n(to.row(row), to.columns, value);
+}
+
+}  // namespace stoker::cpu

@@ -1,0 +1,1 @@
+stoker_test(backend stoker_cpu stoker_cuda)
