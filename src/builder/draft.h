@@ -29,6 +29,10 @@ Value simplify(const Pad& op, const Draft& draft);
 Value simplify(const Gather& op, const Draft& draft);
 Value simplify(const Reduce& op, const Draft& draft);
 
+/// Does the work once along the axes on which every operand is repeated, and repeats the result.
+/// The primitive must treat each position along all axes but `whole_axis` alike.
+Value under_broadcasts(const Draft& draft, std::optional<int> whole_axis = std::nullopt);
+
 /// A Constant for a draft that depends on no input and no symbol, unless that would copy a weight,
 /// take much more memory than its operands or take long.
 Value fold(const Draft& draft);

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "ir/graph.h"
+
+// The rewrites that `optimize` runs. Each keeps the graph's values up to rounding, whichever others
+// have run, and takes time linear in the graph's size. Each is defined in the file of its name.
+
+namespace stoker::passes {
+
+/// GELU, in its erf and tanh forms, and SiLU become one function each.
+ir::Graph recognize_activations(const ir::Graph& graph);
+
+/// Spelled-out layer, group and RMS norms become Normalize, and exp / sum(exp) becomes Softmax.
+ir::Graph recognize_norms(const ir::Graph& graph);
+
+/// A product of a softmax of a product becomes Attention, with its scales and masks.
+ir::Graph recognize_attention(const ir::Graph& graph);
+
+/// Moves each Transpose towards the outputs, so that it meets and cancels its inverse.
+ir::Graph sink_transposes(const ir::Graph& graph);
+
+/// Where a transposed activation is flattened for a product, permutes the weights instead.
+ir::Graph permute_weights(const ir::Graph& graph);
+
+/// Moves each Reshape towards the outputs, so that elementwise work sits directly on its anchor.
+ir::Graph sink_reshapes(const ir::Graph& graph);
+
+/// A Concat of functions of adjacent slices becomes a choice by position between the functions.
+ir::Graph rejoin_slices(const ir::Graph& graph);
+
+/// Does elementwise work on a Concat's parts instead, if it can then join their anchors.
+ir::Graph distribute_over_concat(const ir::Graph& graph);
+
+/// A Pad with zeros becomes part of the Conv that reads it.
+ir::Graph fold_padding(const ir::Graph& graph);
+
+/// A norm's scale and shift go into the weights of the products that read it, if nothing else does.
+ir::Graph fold_norm_scales(const ir::Graph& graph);
+
+/// Constant scales go into the weights before them, and chains of scales and shifts become one.
+ir::Graph fold_scales(const ir::Graph& graph);
+
+/// Products or convolutions of one input become one, with their biases and activations, and Slices.
+ir::Graph merge_siblings(const ir::Graph& graph);
+
+struct Rewrite {
+  std::string_view name;
+  ir::Graph (*run)(const ir::Graph& graph);
+};
+
+/// What `optimize` runs, in order.
+std::span<const Rewrite> pipeline();
+
+}  // namespace stoker::passes
