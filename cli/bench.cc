@@ -66,11 +66,15 @@ int bench(const Options& options) {
                      .measurement = measure(runners, {.warm_up_seconds = options.duration / 10,
                                                       .seconds = options.duration}),
                      .scratch_bytes = runners[0].context().scratch_bytes()};
-  if (options.profile) result.steps = profile_steps(runners[0]);
+  if (options.profile || !options.report.empty() || !options.trace.empty()) {
+    result.steps = profile_steps(runners[0]);
+  }
   if (options.repeat > 1) result.identical = all_repeat_exactly(runners, options.repeat);
 
   print_result(engine, result, options.repeat);
   if (!options.json.empty()) write_text(options.json, to_json(engine, result));
+  if (!options.report.empty()) write_text(options.report, to_html(engine, result));
+  if (!options.trace.empty()) write_text(options.trace, to_trace(engine, result));
   return result.identical.value_or(true) ? 0 : 1;
 }
 

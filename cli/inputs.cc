@@ -4,17 +4,30 @@
 
 #include "cli/common/errors.h"
 #include "cli/common/text.h"
+#include "cli/image_files.h"
+#include "cli/pictures.h"
 #include "cli/terminal.h"
 
 namespace stoker::cli {
 namespace {
 
-struct Assignment {
-  size_t input;
-  std::string value;
-};
+ShapeRange parse_range(std::string_view text) {
+  const std::vector<std::string_view> parts = split(text, "/");
+  if (parts.size() == 1) return ShapeRange::exactly(parse_shape(text));
+  if (parts.size() != 3) fail<UsageError>("'{}' must be one shape, or MIN/OPT/MAX.", text);
+  return {parse_shape(parts[0]), parse_shape(parts[1]), parse_shape(parts[2])};
+}
 
-/// NAME=VALUE, where both may hold '='. A model with one input needs no name.
+bool is_float(DataType type) { return type <= DataType::float64; }
+
+bool same_integers(const Tensor& a, const Tensor& b) {
+  const Tensor left = a.cast(DataType::int64);
+  const Tensor right = b.cast(DataType::int64);
+  return std::ranges::equal(left.values<int64_t>(), right.values<int64_t>());
+}
+
+}  // namespace
+
 Assignment parse_assignment(const Model& model, const std::string& flag) {
   std::optional<Assignment> found;
   std::vector<std::string_view> names;
@@ -33,23 +46,6 @@ Assignment parse_assignment(const Model& model, const std::string& flag) {
   if (names.size() == 1) return {0, flag};
   fail<UsageError>("Write NAME={} to say which input that is for: {}.", flag, listed);
 }
-
-ShapeRange parse_range(std::string_view text) {
-  const std::vector<std::string_view> parts = split(text, "/");
-  if (parts.size() == 1) return ShapeRange::exactly(parse_shape(text));
-  if (parts.size() != 3) fail<UsageError>("'{}' must be one shape, or MIN/OPT/MAX.", text);
-  return {parse_shape(parts[0]), parse_shape(parts[1]), parse_shape(parts[2])};
-}
-
-bool is_float(DataType type) { return type <= DataType::float64; }
-
-bool same_integers(const Tensor& a, const Tensor& b) {
-  const Tensor left = a.cast(DataType::int64);
-  const Tensor right = b.cast(DataType::int64);
-  return std::ranges::equal(left.values<int64_t>(), right.values<int64_t>());
-}
-
-}  // namespace
 
 std::vector<Profile> parse_profiles(const Model& model, std::span<const std::string> flags) {
   std::vector<Profile> profiles;
@@ -74,7 +70,8 @@ Inputs read_inputs(const Model& model, std::span<const std::string> flags) {
 }
 
 Tensor read_input(const TensorInfo& input, const std::string& path) {
-  Tensor tensor = read_tensor(path);
+  const std::vector<std::string> pictures = picture_files(path);
+  Tensor tensor = pictures.empty() ? read_tensor(path) : read_picture(pictures.front());
   if (tensor.type() == input.type) return tensor;
   Tensor converted = tensor.cast(input.type);
   if (is_float(tensor.type()) != is_float(input.type) ||

@@ -49,6 +49,24 @@ std::string to_json(const Engine& engine, const BenchResult& result) {
   return dump(json);
 }
 
+std::string to_trace(const Engine& engine, const BenchResult& result) {
+  const auto event = [](const std::string& name, const char* phase, Json arguments) {
+    return Json{
+        {"name", name}, {"ph", phase}, {"pid", 1}, {"tid", 1}, {"args", std::move(arguments)}};
+  };
+  Json events = {event("process_name", "M", {{"name", engine.device_name()}}),
+                 event("thread_name", "M", {{"name", "Steps, timed one by one"}})};
+  double start = 0;
+  for (const StepInfo& step : result.steps) {
+    const Json details = {
+        {"kernel", step.kernel}, {"nodes", step.nodes}, {"floor_us", step.floor_seconds * 1e6}};
+    Json& slice = events.emplace_back(event(step.summary, "X", details));
+    slice.update({{"ts", start}, {"dur", step.seconds * 1e6}});
+    start += step.seconds * 1e6;
+  }
+  return dump({{"traceEvents", events}});
+}
+
 std::string to_json(const Engine& engine, std::span<const SetCheck> sets) {
   Json json = about(engine);
   json["passed"] = std::ranges::all_of(sets, &SetCheck::passed);

@@ -48,20 +48,65 @@ class Parser : public CLI::App {
         ->check(CLI::Range(0, 4096));
     app.add_option("--target", options_.target, "A GPU architecture, such as sm_90a");
     app.add_flag("-v,--verbose", options_.verbose, "Log each decision");
+    add_picture_flags(app);
     return app;
+  }
+
+  /// An option that takes one of some names, and passes `set` what that stands for.
+  template <class T>
+  static void add_choice(CLI::App& app, const char* flag, const char* help,
+                         const std::map<std::string, T>& named, auto set) {
+    const auto choose = [named, set](const std::string& name) { set(named.at(name)); };
+    app.add_option_function<std::string>(flag, choose, help)
+        ->transform(CLI::IsMember(named, CLI::ignore_case));
   }
 
   void add_precision(CLI::App& app) {
     std::map<std::string, Precision> named;
     using enum Precision;
     for (const Precision p : {fp32, tf32, fp16, bf16}) named.emplace(name_of(p), p);
-    const auto choose = [this, named](const std::string& n) { options_.precision = named.at(n); };
-    app.add_option_function<std::string>("--precision", choose, "Default: fp32")
-        ->transform(CLI::IsMember(named, CLI::ignore_case));
+    add_choice(app, "--precision", "Default: fp32", named,
+               [this](Precision chosen) { options_.precision = chosen; });
+  }
+
+  auto image_setter(auto field) {
+    return [this, field](const auto& value) {
+      (options_.image ? *options_.image : options_.image.emplace()).*field = value;
+    };
+  }
+
+  void add_picture_flags(CLI::App& command) {
+    CLI::App& app =
+        *command.add_option_group("Pictures", "The model gets (pixel * scale - mean) / std");
+    app.add_option("--image", options_.image_inputs, "Make this input take pictures of any size")
+        ->allow_extra_args(false);
+    app.add_option("--size", options_.size, "HEIGHTxWIDTH, if the model leaves that open");
+    add_choice<Fit>(app, "--fit", "Default: stretch",
+                    {{"stretch", Fit::stretch}, {"crop", Fit::crop}, {"letterbox", Fit::letterbox}},
+                    image_setter(&ImageInput::fit));
+    add_choice<Resize>(app, "--resize", "Default: bilinear",
+                       {{"bilinear", Resize::bilinear}, {"antialiased", Resize::antialiased}},
+                       image_setter(&ImageInput::resize));
+    add_choice<bool>(app, "--layout", "The model's, if its shape doesn't tell",
+                     {{"nchw", false}, {"nhwc", true}}, image_setter(&ImageInput::channels_last));
+    add_choice<bool>(app, "--channels", "The model's order (default: rgb)",
+                     {{"rgb", false}, {"bgr", true}}, image_setter(&ImageInput::bgr));
+    app.add_option_function<double>("--crop-fraction", image_setter(&ImageInput::crop_fraction),
+                                    "Such as 0.875, to resize to 256 and keep 224");
+    app.add_option_function<double>("--fill", image_setter(&ImageInput::fill),
+                                    "A letterbox's bars (default: 114)");
+    app.add_option_function<double>("--scale", image_setter(&ImageInput::scale), "Default: 1/255");
+    for (const auto& [flag, field] :
+         {std::pair("--mean", &ImageInput::mean), std::pair("--std", &ImageInput::deviation)}) {
+      app.add_option_function<std::vector<double>>(flag, image_setter(field),
+                                                   "One number, or A,B,C")
+          ->delimiter(',');
+    }
   }
 
   void add_inputs(CLI::App& app) {
-    app.add_option("-i,--input", options_.inputs, "NAME=FILE, with a .npy or .pb file")
+    app.add_option("-i,--input", options_.inputs,
+                   "NAME=FILE: .npy, .pb, a picture or a folder of pictures")
         ->allow_extra_args(false);
   }
 
@@ -75,6 +120,8 @@ class Parser : public CLI::App {
     CLI::App& app = add_command("run", "Run once and summarise the outputs", run);
     add_inputs(app);
     app.add_option("--output-dir", options_.output_dir, "Write output_0.npy, ... here");
+    app.add_option("--labels", options_.labels,
+                   "Print the top classes, named by this file's lines");
   }
 
   void add_build() {
@@ -90,6 +137,8 @@ class Parser : public CLI::App {
     app.add_option("--contexts", options_.contexts, "Contexts at once, each on its own thread")
         ->check(CLI::Range(1, 1024));
     app.add_flag("--profile", options_.profile, "Also time each step");
+    app.add_option("--report", options_.report, "Write an HTML page of the steps and the memory");
+    app.add_option("--trace", options_.trace, "Write a trace for Perfetto");
     add_report_flags(app);
   }
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "stoker/types.h"
+#include "stoker/image.h"
 
 namespace stoker::cli {
 
@@ -18,7 +18,12 @@ struct Options {
   std::vector<std::string> shapes, inputs;
   bool verbose = false;
 
-  std::string output, output_dir, json;
+  /// Absent unless a flag sets one of its fields.
+  std::optional<ImageInput> image;
+  std::vector<std::string> image_inputs;
+  std::string size, labels;
+
+  std::string output, output_dir, json, report, trace;
 
   double duration = 1;
   int contexts = 1;

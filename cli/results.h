@@ -2,7 +2,7 @@
 
 #include "cli/common/measure.h"
 
-// What `bench` and `check` find, and its JSON form.
+// What `bench` and `check` find, and the files that hold it.
 
 namespace stoker::cli {
 
@@ -11,7 +11,7 @@ struct BenchResult {
   int contexts = 1;
   Measurement measurement;
   size_t scratch_bytes = 0;
-  /// Empty without --profile.
+  /// Empty without --profile, --report or --trace.
   std::vector<StepInfo> steps;
   /// Absent without --repeat.
   std::optional<bool> identical;
@@ -41,5 +41,9 @@ struct SetCheck {
 
 std::string to_json(const Engine& engine, const BenchResult& result);
 std::string to_json(const Engine& engine, std::span<const SetCheck> sets);
+
+std::string to_html(const Engine& engine, const BenchResult& result);
+/// The steps end to end, in the Trace Event format that Perfetto opens.
+std::string to_trace(const Engine& engine, const BenchResult& result);
 
 }  // namespace stoker::cli

@@ -7,6 +7,8 @@
 
 #include "cli/common/errors.h"
 #include "cli/common/text.h"
+#include "cli/labels.h"
+#include "cli/pictures.h"
 #include "cli/subject.h"
 
 namespace stoker::cli {
@@ -37,6 +39,24 @@ std::string summary(const Tensor& tensor) {
                      peak, nans == 0 ? "" : fmt::format(", {} NaN", nans));
 }
 
+void print_summaries(const NamedTensors& outputs) {
+  for (const auto& [name, tensor] : outputs) {
+    fmt::print("{}: {} {}, {}\n", printable(name), name_of(tensor.type()),
+               to_string(tensor.shape()), summary(tensor));
+  }
+}
+
+std::optional<Assignment> folder_input(const Model& model, const Options& options) {
+  std::optional<Assignment> found;
+  for (const std::string& flag : options.inputs) {
+    Assignment assignment = parse_assignment(model, flag);
+    if (!std::filesystem::is_directory(assignment.value)) continue;
+    if (found) fail<UsageError>("Only one input can be a folder.");
+    found = std::move(assignment);
+  }
+  return found;
+}
+
 void write_outputs(const std::filesystem::path& folder, const NamedTensors& outputs) {
   std::error_code error;
   std::filesystem::create_directories(folder, error);
@@ -50,20 +70,31 @@ void write_outputs(const std::filesystem::path& folder, const NamedTensors& outp
 
 int run(const Options& options) {
   const Subject subject(options);
-  const Inputs inputs = read_inputs(subject.model(), options.inputs);
+  Inputs inputs = read_inputs(subject.model(), options.inputs);
   for (size_t i = 0; i < inputs.size(); ++i) {
     const TensorInfo& input = subject.model().inputs()[i];
     if (inputs[i]) continue;
     fail("Input '{0}' ({1} {2}) is missing. Give it with --input {0}=FILE.", input.name,
          name_of(input.type), to_string(input.shape));
   }
-  const NamedTensors outputs =
-      subject.engine({&inputs, 1}).context().run(with_names(subject.model(), inputs));
-  for (const auto& [name, tensor] : outputs) {
-    fmt::print("{}: {} {}, {}\n", printable(name), name_of(tensor.type()),
-               to_string(tensor.shape()), summary(tensor));
+  const auto labels =
+      options.labels.empty() ? std::vector<std::string>() : read_labels(options.labels);
+  const std::optional<Assignment> folder = folder_input(subject.model(), options);
+  Context context = subject.engine({&inputs, 1}).context();
+  const auto run_once = [&](const std::string& subfolder) {
+    const NamedTensors outputs = context.run(with_names(subject.model(), inputs));
+    labels.empty() ? print_summaries(outputs) : print_top_classes(outputs, labels);
+    if (!options.output_dir.empty()) write_outputs(options.output_dir + '/' + subfolder, outputs);
+  };
+  if (!folder) {
+    run_once("");
+    return 0;
   }
-  if (!options.output_dir.empty()) write_outputs(options.output_dir, outputs);
+  for (const std::string& file : picture_files(folder->value)) {
+    inputs[folder->input] = read_input(subject.model().inputs()[folder->input], file);
+    fmt::print("{}\n", printable(file));
+    run_once(std::filesystem::path(file).filename());
+  }
   return 0;
 }
 

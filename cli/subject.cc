@@ -1,6 +1,7 @@
 #include "cli/subject.h"
 
 #include "cli/common/measure.h"
+#include "cli/pictures.h"
 #include "cli/terminal.h"
 
 namespace stoker::cli {
@@ -17,11 +18,16 @@ std::optional<Engine> load_if_engine(const Options& options) {
 Subject::Subject(const Options& options)
     : options_(options),
       loaded_(load_if_engine(options)),
-      model_(loaded_ ? loaded_->model() : Model::read(options.model, options.weights)),
-      profiles_(parse_profiles(model_, options.shapes)) {}
+      model_(loaded_ ? loaded_->model() : Model::read(options.model, options.weights)) {
+  if (const std::optional<Model> changed = taking_pictures(model_, options)) {
+    model_ = *changed;
+    is_changed_ = true;
+  }
+  profiles_ = parse_profiles(model_, options.shapes);
+}
 
 Engine Subject::engine(std::span<const Inputs> samples) const {
-  const bool suits = loaded_ && options_.max_batch <= loaded_->max_batch() &&
+  const bool suits = loaded_ && !is_changed_ && options_.max_batch <= loaded_->max_batch() &&
                      options_.precision.value_or(loaded_->precision()) == loaded_->precision();
   return suits ? *loaded_ : rebuild(samples);
 }
@@ -38,7 +44,7 @@ Engine Subject::rebuild(std::span<const Inputs> samples) const {
     settings.precision = loaded_->precision();
     settings.metadata = loaded_->metadata();
     settings.max_batch = std::max(settings.max_batch, loaded_->max_batch());
-    if (profiles_.empty()) settings.profiles = loaded_->profiles();
+    if (profiles_.empty() && !is_changed_) settings.profiles = loaded_->profiles();
   }
   settings.precision = options_.precision.value_or(settings.precision);
   if (Profile seen = covering(model_, samples); settings.profiles.empty() && !seen.empty()) {

@@ -27,6 +27,8 @@ class Subject {
   const Options& options_;
   std::optional<Engine> loaded_;
   Model model_;
+  /// Whether image input has been added, so that the loaded engine and its profiles don't fit.
+  bool is_changed_ = false;
   std::vector<Profile> profiles_;
 };
 

@@ -1,6 +1,7 @@
 """Small models, the `stoker` command, and ONNX Runtime as the oracle."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -59,3 +60,12 @@ def assert_close(outputs: list[np.ndarray], expected: list[np.ndarray], limit: f
     for output, wanted in zip(outputs, expected, strict=True):
         assert (output.shape, output.dtype) == (wanted.shape, wanted.dtype)
         assert np.linalg.norm(output - wanted) <= limit * np.linalg.norm(wanted)
+
+
+def code_blocks(page: Path, language: str) -> list[str]:
+    return re.findall(rf"^```{language}\n(.*?)^```$", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def identity_model(path: Path, port: str) -> Path:
+    """From an input x of a type such as `float[N, 3]` to the same values in y."""
+    return write_model(path, f"net ({port} x) => ({port} y) {{ y = Identity(x) }}")

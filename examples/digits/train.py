@@ -2,11 +2,12 @@
 
 It needs the packages in scripts/requirements-models.txt. The data is scikit-learn's copy of
 "Optical Recognition of Handwritten Digits" by E. Alpaydin and C. Kaynak (UCI Machine Learning
-Repository, 1998, CC BY 4.0). seven.png is one of its images, enlarged, which training never sees.
+Repository, 1998, CC BY 4.0). seven.* is one of its images, enlarged, which training never sees.
 """
 
 from pathlib import Path
 
+import numpy as np
 import onnx
 import torch
 from PIL import Image
@@ -71,8 +72,9 @@ def main() -> None:
 
     export(network, images[:2])
     (FOLDER / "labels.txt").write_text("\n".join(NAMES) + "\n")
-    seven = images[digits == 7][0, 0]
-    Image.fromarray((seven * 255).round().byte().numpy()).save(FOLDER / "seven.png")
+    seven = images[digits == 7][:1]
+    np.save(FOLDER / "seven.npy", seven.numpy())
+    Image.fromarray((seven[0, 0] * 255).round().byte().numpy()).save(FOLDER / "seven.png")
 
 
 if __name__ == "__main__":

@@ -6,6 +6,11 @@
 
 namespace stoker {
 
+/// A tensor's place in a context's scratch memory, which it keeps until `last_step` is done.
+struct ScratchUse {
+  size_t offset = 0, bytes = 0, last_step = 0;
+};
+
 /// One kernel of an engine.
 struct StepInfo {
   /// What it computes, such as "Conv 3x3 + add, relu", and the kernel that does it.
@@ -18,6 +23,8 @@ struct StepInfo {
   double floor_seconds = 0;
   /// Measured by `Context::profile`, and otherwise 0.
   double seconds = 0;
+  /// The tensors that it is the first to write.
+  std::vector<ScratchUse> scratch;
 };
 
 /// What running an engine changes: scratch memory and a plan for each recent shape. Use one for

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "builder/formulas.h"
+#include "engine/scratch_uses.h"
 #include "engine/tensors.h"
 #include "ir/bind.h"
 
@@ -98,6 +99,7 @@ engine::Problem Engine::State::pose(std::span<const Shape> shapes) const {
 std::vector<StepInfo> Engine::State::steps(const engine::Problem& problem,
                                            const program::Executable& executable) const {
   const auto rows = static_cast<double>(problem.rows);
+  auto scratch = engine::scratch_uses(executable.program(), problem.sizes);
   std::vector<StepInfo> infos;
   for (const program::Step& step : executable.program().steps) {
     const program::Work work = program::work_of(executable.program(), step, problem.sizes);
@@ -110,6 +112,7 @@ std::vector<StepInfo> Engine::State::steps(const engine::Problem& problem,
       const ir::Origin& origin = graph().origins[index];
       info.nodes.push_back(origin.name.empty() ? origin.op_type : origin.name);
     }
+    info.scratch = std::move(scratch[infos.size()]);
     infos.push_back(std::move(info));
   }
   return infos;

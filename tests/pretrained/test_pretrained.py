@@ -1,4 +1,4 @@
-"""Trained models from huggingface.co. `./dev pretrained` runs these."""
+"""Trained models from huggingface.co. `./dev test-pretrained` runs these."""
 
 from pathlib import Path
 

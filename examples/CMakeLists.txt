@@ -1,0 +1,2 @@
+add_executable(classify classify.cc)
+target_link_libraries(classify PRIVATE Stoker::stoker)

@@ -1,0 +1,135 @@
+"""How each library's arrays reach an engine without a copy, and how results go back."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+Array = Any
+"""A NumPy, PyTorch, CuPy or JAX array, or any other that speaks DLPack."""
+
+DLPACK_CPU = 1
+
+
+def from_numbers(numbers: object, dtype: str) -> Array:
+    """Python's numbers have no width, so they take the input's, unless that would change them."""
+    given = np.asarray(numbers)
+    if given.dtype.kind not in "biuf":
+        return given
+    converted = given.astype(dtype)
+    return converted if converted.dtype.kind == "f" or np.array_equal(given, converted) else given
+
+
+class Library:
+    """NumPy. The others differ from it in parts."""
+
+    def export(self, array: Array, stream: int) -> object:
+        """Something dense that the binding takes, and that work on `stream` may read."""
+        array = np.asarray(array, order="C")
+        if array.dtype.isnative and array.flags.aligned:
+            return array
+        return array.astype(array.dtype.newbyteorder("="))
+
+    def view(self, array: Array) -> object:
+        """The array's own memory, to be written."""
+        return array
+
+    def adopt(self, result: Array) -> Array:
+        return np.from_dlpack(result)
+
+    def is_on_gpu(self, array: Array) -> bool:
+        return False
+
+
+class StreamLibrary(Library):
+    """A library with a current stream. Work joins it, and the library allocates the outputs."""
+
+    def current_stream(self, gpu: int) -> int:
+        raise NotImplementedError
+
+    def empty(self, shape: Sequence[int], dtype: str, gpu: int) -> Array:
+        raise NotImplementedError
+
+
+class Torch(StreamLibrary):
+    def __init__(self) -> None:
+        self.torch = sys.modules["torch"]
+
+    def export(self, array: Array, stream: int) -> object:
+        return self.view(array.contiguous())
+
+    def view(self, array: Array) -> object:
+        return self.torch.to_dlpack(array)
+
+    def adopt(self, result: Array) -> Array:
+        return self.torch.from_dlpack(result.__dlpack__())
+
+    def is_on_gpu(self, array: Array) -> bool:
+        return bool(array.is_cuda)
+
+    def current_stream(self, gpu: int) -> int:
+        return int(self.torch.cuda.current_stream(gpu).cuda_stream)
+
+    def empty(self, shape: Sequence[int], dtype: str, gpu: int) -> Array:
+        return self.torch.empty(shape, dtype=getattr(self.torch, dtype), device=gpu)
+
+
+class CuPy(StreamLibrary):
+    def __init__(self) -> None:
+        self.cupy = sys.modules["cupy"]
+
+    def export(self, array: Array, stream: int) -> object:
+        return self.view(self.cupy.asarray(array, order="C"))
+
+    def view(self, array: Array) -> object:
+        return array.__dlpack__(stream=-1)  # No waiting: the work is on the array's own stream.
+
+    def adopt(self, result: Array) -> Array:
+        return self.cupy.from_dlpack(result)
+
+    def is_on_gpu(self, array: Array) -> bool:
+        return True
+
+    def current_stream(self, gpu: int) -> int:
+        return int(self.cupy.cuda.get_current_stream(gpu).ptr)
+
+    def empty(self, shape: Sequence[int], dtype: str, gpu: int) -> Array:
+        with self.cupy.cuda.Device(gpu):
+            return self.cupy.empty(shape, dtype)
+
+
+class ArrayApi(Library):
+    """JAX and the rest, through the Python array API standard."""
+
+    def __init__(self, sample: Array) -> None:
+        self.namespace = getattr(sample, "__array_namespace__", lambda: np)()
+
+    def export(self, array: Array, stream: int) -> object:
+        if not self.is_on_gpu(array):
+            return array
+        return array.__dlpack__(stream=stream or 1)  # DLPack calls CUDA's default stream 1.
+
+    def adopt(self, result: Array) -> Array:
+        return self.namespace.from_dlpack(result)
+
+    def is_on_gpu(self, array: Array) -> bool:
+        return bool(array.__dlpack_device__()[0] != DLPACK_CPU)
+
+
+_libraries: dict[type, Library] = {}
+
+
+def library_of(array: Array) -> Library:
+    if library := _libraries.get(type(array)):
+        return library
+    packages = {base.__module__.partition(".")[0] for base in type(array).__mro__}
+    if "torch" in packages:
+        library = Torch()
+    elif "cupy" in packages:
+        library = CuPy()
+    elif "numpy" in packages or not hasattr(array, "__dlpack__"):
+        library = Library()
+    else:
+        library = ArrayApi(array)
+    return _libraries.setdefault(type(array), library)
