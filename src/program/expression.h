@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <variant>
 #include <vector>
@@ -87,6 +88,7 @@ struct Term {
   const T* as() const {
     return std::get_if<T>(&value);
   }
+  void for_each_operand(const std::function<void(TermId&)>& visit);
   bool operator==(const Term&) const = default;
 };
 
@@ -105,10 +107,17 @@ struct Expression {
 
   /// The memory that an operand reads, if that is all it does.
   const Access* plain() const;
+  /// The id of `term`, which is added unless an equal one is there.
+  TermId add(Term term);
+  /// Adds the terms of an operand over the same shape, and returns the id of its value.
+  TermId append(const Expression& operand);
   /// Every index in it, in a fixed order.
   std::vector<Affine*> indices();
   std::vector<const Affine*> indices() const;
 };
+
+/// Whether the last axis is contiguous and every row starts at a multiple of `elements`.
+bool has_aligned_rows(const Shape& shape, const Affine& index, int64_t elements);
 
 /// The index of a view's elements, given that of its operand's, which has `shape`. Only a Reshape
 /// can fail, where it joins axes whose strides don't line up.
@@ -119,5 +128,10 @@ std::optional<Expression> reshaped(Expression expression, const Shape& shape);
 
 /// The same expression over as few axes as its indices allow, and at least one.
 Expression coalesced(Expression expression);
+/// The same within each run of axes. `runs` has their lengths, before and after.
+Expression coalesced(Expression expression, std::vector<int>& runs);
+
+/// The same expression with axis `order[i]` as its axis i.
+Expression transposed(Expression expression, const ir::Axes& order);
 
 }  // namespace stoker::program

@@ -14,6 +14,7 @@ struct Buffer {
     output,    ///< The caller's, dense. Steps may read it back.
     constant,  ///< A weight, which a back end uploads or packs.
     scratch,   ///< Part of the context's arena.
+    internal,  ///< Passes between the stages of one step, and has no memory.
   };
   Kind kind;
   DataType type;

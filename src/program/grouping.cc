@@ -1,0 +1,56 @@
+#include "program/grouping.h"
+
+#include <algorithm>
+
+namespace stoker::program {
+namespace {
+
+/// Keeps a kernel's source, and the time to compile it, bounded.
+constexpr int kLargestEpilogue = 48;
+
+/// Orders anchors so that each comes after all that it reads. Depth goes first, so the sum of a
+/// long branch and a short one joins the long one, and the short one can run beside it.
+struct Rank {
+  int depth = 0;
+  ir::NodeId anchor = -1;
+  auto operator<=>(const Rank&) const = default;
+};
+
+}  // namespace
+
+bool is_anchor(const ir::Op& op) {
+  return std::visit(
+             []<class T>(const T&) {
+               using namespace ir;  // NOLINT(google-build-using-namespace)
+               return !std::disjunction_v<std::is_same<T, Input>, std::is_same<T, Constant>,
+                                          std::is_same<T, Iota>, std::is_same<T, DimValue>,
+                                          std::is_same<T, Map>, std::is_same<T, Cast>,
+                                          std::is_same<T, Gather>, std::is_same<T, Concat>>;
+             },
+             op) &&
+         !ir::is_view(op);
+}
+
+std::vector<ir::NodeId> group_epilogues(const ir::Graph& graph) {
+  std::vector<ir::NodeId> owners(graph.size(), -1);
+  std::vector<Rank> latest(graph.size());
+  std::vector<int> sizes(graph.size());
+  for (ir::NodeId id = 0; id < graph.size(); ++id) {
+    const ir::Node& node = graph[id];
+    for (const ir::NodeId input : node.inputs) latest[id] = std::max(latest[id], latest[input]);
+    if (is_anchor(node.op)) {
+      latest[id] = {latest[id].depth + 1, id};
+      owners[id] = id;
+      continue;
+    }
+    const ir::NodeId anchor = latest[id].anchor;
+    if (anchor < 0 || (node.as<ir::Map>() == nullptr && node.as<ir::Cast>() == nullptr)) continue;
+    const bool in_place = std::ranges::all_of(node.inputs, [&](ir::NodeId input) {
+      return owners[input] == anchor || latest[input] < latest[id];
+    });
+    if (in_place && ++sizes[anchor] <= kLargestEpilogue) owners[id] = anchor;
+  }
+  return owners;
+}
+
+}  // namespace stoker::program

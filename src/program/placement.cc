@@ -1,0 +1,237 @@
+#include "program/placement.h"
+
+#include <algorithm>
+
+namespace stoker::program {
+namespace {
+
+using ir::NodeId;
+
+/// How many operations a value may take for each of several users to repeat them, and for one user.
+constexpr int kCheap = 16, kLargest = 64;
+
+/// The index that a Reshape's or Transpose's operand must have for its result to have `index`.
+std::optional<Affine> invert_view(const ir::Node& view, const Shape& operand, const Affine& index) {
+  if (view.as<ir::Reshape>() != nullptr) {
+    return apply_view(ir::Reshape{operand}, view.type.shape, index);
+  }
+  const auto* transpose = view.as<ir::Transpose>();
+  if (transpose == nullptr) return std::nullopt;
+  Affine result = index;
+  for (size_t axis = 0; axis < operand.size(); ++axis) {
+    result.strides[transpose->order[axis]] = index.strides[axis];
+  }
+  return result;
+}
+
+class Placer {
+ public:
+  Placer(const ir::Graph& graph, const FusionRules& rules, const std::vector<NodeId>& owners,
+         const std::vector<Needs>& needs)
+      : graph_(graph), rules_(rules), owners_(owners), needs_(needs), facts_(graph.size()) {
+    result_.nodes.resize(graph.size());
+  }
+
+  Placement run() {
+    learn_from_operands();
+    for (int port = 0; port < graph_.outputs.size(); ++port) {
+      const NodeId id = graph_.outputs[port].node;
+      facts_[id].places.push_back(whole(id, Buffer::Kind::output, graph_[id].type.element, port));
+    }
+    for (NodeId id = graph_.size(); id-- > 0;) visit(id);
+    return std::move(result_);
+  }
+
+ private:
+  struct Facts {
+    /// It comes from a product, so it is stored in the activation type.
+    bool is_activation = false;
+    bool is_costly = false;
+    /// How users want it: as an address, computed in their own code, or in 32 bits.
+    bool addressed = false, computed = false, wide = false;
+    /// Where users want it written.
+    std::vector<Place> places;
+  };
+
+  void learn_from_operands() {
+    const std::vector<std::vector<NodeId>> users = ir::users_of(graph_);
+    std::vector<int> costs(graph_.size());
+    std::vector<bool> reads_data(graph_.size());
+    for (NodeId id = 0; id < graph_.size(); ++id) {
+      const ir::Node& node = graph_[id];
+      Facts& facts = facts_[id];
+      reads_data[id] = node.as<ir::Input>() != nullptr || owners_[id] >= 0;
+      facts.is_activation = owners_[id] == id;
+      for (const NodeId input : node.inputs) {
+        facts.is_activation |= facts_[input].is_activation;
+        reads_data[id] = reads_data[id] || reads_data[input];
+        costs[id] += costs[input];
+      }
+      if (node.as<ir::Reduce>() != nullptr) facts.is_activation = false;  // Sums can be large.
+      if (!node.inputs.empty() && !ir::is_view(node.op)) ++costs[id];
+      const bool shared = std::ranges::any_of(users[id], [&](NodeId user) {
+        return user != users[id][0] || graph_[user].as<ir::Broadcast>() != nullptr;
+      });
+      facts.is_costly =
+          !ir::is_view(node.op) && costs[id] > (shared && reads_data[id] ? kCheap : kLargest);
+      if (facts.is_costly || owners_[id] >= 0 || node.as<ir::Concat>() != nullptr) costs[id] = 0;
+    }
+  }
+
+  DataType narrowed(NodeId id) const {
+    const DataType type = graph_[id].type.element;
+    return type == DataType::float32 ? rules_.activation_type : type;
+  }
+
+  Place whole(NodeId id, Buffer::Kind kind, DataType type, int port = -1) {
+    return allocate(graph_[id].type.shape, kind, type, port);
+  }
+
+  Place allocate(const Shape& shape, Buffer::Kind kind, DataType type, int port = -1) {
+    result_.buffers.push_back(
+        {.kind = kind, .type = type, .count = ir::product(shape), .port = port});
+    return {{static_cast<BufferId>(result_.buffers.size() - 1), Affine::dense(shape)}};
+  }
+
+  /// Makes one of the node's places readable.
+  Place readable(Place& place) {
+    place.regions.push_back(result_.regions++);
+    return place;
+  }
+
+  void add_rows(NodeId id) {
+    Shape padded = graph_[id].type.shape;
+    const int64_t elements = rules_.row_alignment / static_cast<int64_t>(size_of(narrowed(id)));
+    padded.back() = ir::ceil_div(padded.back(), elements) * elements;
+    Place& place =
+        facts_[id].places.emplace_back(allocate(padded, Buffer::Kind::scratch, narrowed(id)));
+    if (graph_[id].type.shape.back() == 1) place.access.index.strides.back() = 0;
+    result_.nodes[id].rows = readable(place);
+  }
+
+  /// Users read a value from a place that it goes to anyway, if that is as good as its own buffer.
+  void add_home(NodeId id) {
+    Facts& facts = facts_[id];
+    const ir::Type& type = graph_[id].type;
+    const DataType stored = facts.is_activation && !facts.wide ? narrowed(id) : type.element;
+    auto place = std::ranges::find_if(facts.places, [&](const Place& place) {
+      const Affine& index = place.access.index;
+      return size_of(result_.buffers[place.access.buffer].type) >= size_of(stored) &&
+             (needs_[id].memory ? index.strides == Affine::dense(type.shape).strides
+                                : has_aligned_rows(type.shape, index, 1));
+    });
+    if (place == facts.places.end()) {
+      place = facts.places.insert(place, whole(id, Buffer::Kind::scratch, stored));
+    }
+    result_.nodes[id].home = readable(*place);
+  }
+
+  void visit(NodeId id) {
+    const ir::Node& node = graph_[id];
+    Facts& facts = facts_[id];
+    Placed& placed = result_.nodes[id];
+    const bool is_read = facts.addressed || facts.computed;
+    if (needs_[id].rows) add_rows(id);
+
+    if (const auto* input = node.as<ir::Input>()) {
+      placed.home = whole(id, Buffer::Kind::input, node.type.element, input->index);
+    } else if (const auto* constant = node.as<ir::Constant>()) {
+      placed.home = whole(id, Buffer::Kind::constant, node.type.element);
+      result_.buffers.back().value = constant->value;
+    } else if (ir::is_view(node.op)) {
+      visit_view(id);
+      return;
+    } else if (is_read && (facts.addressed || facts.is_costly || owners_[id] >= 0 ||
+                           node.as<ir::Concat>() != nullptr)) {
+      add_home(id);
+    } else if (needs_[id].memory) {
+      add_home(id);
+    }
+
+    if (node.as<ir::Concat>() != nullptr) {
+      share_among_parts(id);
+      return;
+    }
+    placed.writes = std::move(facts.places);
+    if (owners_[id] == id) {
+      visit_anchor(id);
+      return;
+    }
+    for (const NodeId input : node.inputs) {
+      if (owners_[id] < 0 || owners_[input] != owners_[id]) facts_[input].computed = true;
+    }
+  }
+
+  void visit_view(NodeId id) {
+    const NodeId input = graph_[id].inputs[0];
+    Facts& facts = facts_[id];
+    Placed& placed = result_.nodes[id];
+    if (needs_[id].memory) add_home(id);
+    for (Place& place : facts.places) {
+      if (auto index = invert_view(graph_[id], graph_[input].type.shape, place.access.index)) {
+        place.access.index = std::move(*index);
+        facts_[input].places.push_back(std::move(place));
+      } else {
+        placed.writes.push_back(std::move(place));
+      }
+    }
+    facts_[input].wide |= facts.wide;
+    const bool reads_home = placed.home && graph_[id].as<ir::Reshape>() != nullptr;
+    facts_[input].computed |= !placed.writes.empty() && !reads_home;
+    if (placed.home) return;
+    facts_[input].addressed |= facts.addressed;
+    facts_[input].computed |= facts.computed;
+  }
+
+  void share_among_parts(NodeId id) {
+    const int axis = graph_[id].as<ir::Concat>()->axis;
+    Dim start = 0;
+    for (const NodeId part : graph_[id].inputs) {
+      const Dim& extent = graph_[part].type.shape[axis];
+      for (Place place : facts_[id].places) {
+        Affine& index = place.access.index;
+        index.offset = index.offset + start * index.strides[axis];
+        if (extent == 1) index.strides[axis] = 0;
+        facts_[part].places.push_back(std::move(place));
+      }
+      start = start + extent;
+    }
+  }
+
+  void visit_anchor(NodeId id) {
+    const ir::Node& node = graph_[id];
+    for (int operand = 0; operand < node.inputs.size(); ++operand) {
+      const NodeId input = node.inputs[operand];
+      if (needs_[input].rows && needs_rows(graph_, rules_, id, operand)) continue;
+      Facts& facts = facts_[input];
+      (rules_.computes_operand(graph_, id, operand) ? facts.computed : facts.addressed) = true;
+      // Masked scores lie far outside the range of 16 bits.
+      facts.wide |= node.as<ir::Softmax>() != nullptr ||
+                    (node.as<ir::Attention>() != nullptr && operand == 3);
+    }
+  }
+
+  const ir::Graph& graph_;
+  const FusionRules& rules_;
+  const std::vector<NodeId>& owners_;
+  const std::vector<Needs>& needs_;
+  std::vector<Facts> facts_;
+  Placement result_;
+};
+
+}  // namespace
+
+bool needs_rows(const ir::Graph& graph, const FusionRules& rules, NodeId anchor, int operand) {
+  const ir::Node& node = graph[anchor];
+  const bool is_product = node.as<ir::MatMul>() != nullptr || node.as<ir::Conv>() != nullptr;
+  const int count = node.as<ir::Attention>() != nullptr ? 3 : static_cast<int>(is_product);
+  return rules.row_alignment > 0 && operand < count &&
+         !rules.computes_operand(graph, anchor, operand);
+}
+
+Placement place(const ir::Graph& graph, const FusionRules& rules, const std::vector<NodeId>& owners,
+                const std::vector<Needs>& needs) {
+  return Placer(graph, rules, owners, needs).run();
+}
+
+}  // namespace stoker::program
