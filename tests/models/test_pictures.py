@@ -55,7 +55,7 @@ def test_jpeg_is_turned_upright(orientation: int, tmp_path: Path) -> None:
 
 def test_flags_prepare_the_picture(tmp_path: Path) -> None:
     Image.fromarray(PIXELS).save(tmp_path / "a.png")
-    flags = ["--size", "16x16", "--fit", "crop", "--channels", "bgr", "--scale", "1", "--mean", "1,2,3", "--std", "2"]
+    flags = "--size=16x16", "--fit=crop", "--channels=bgr", "--scale=1", "--mean=1,2,3", "--std=2"
     expected = (PIXELS[:, 4:20, ::-1] - np.array([1, 2, 3])) / 2
     actual = decode(tmp_path / "a.png", *flags, port="float[N, 3, H, W]")
     np.testing.assert_allclose(actual, expected.transpose(2, 0, 1), atol=1e-4)
