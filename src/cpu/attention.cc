@@ -13,7 +13,7 @@ class Attention final : public Kernel {
   Attention(const Binding& binding, const program::Stage& stage)
       : op_(*stage.as<ir::Attention>()),
         queries_(binding, stage.operands[0], Order::last_axis),
-        keys_(binding, transposed(stage.operands[1])),
+        keys_(binding, flipped(stage.operands[1])),
         values_(binding, stage.operands[2]),
         epilogue_(binding, stage.epilogue, Order::last_axis),
         heads_(binding.count(stage.epilogue, 0, 2)),

@@ -144,7 +144,8 @@ class Plan final : public program::Plan {
         case Kind::input: address = const_cast<void*>(ports.inputs[buffer.port]); break;
         case Kind::output: address = ports.outputs[buffer.port]; break;
         case Kind::scratch: address = arena + layout_.offsets[id]; break;
-        case Kind::constant: break;
+        case Kind::constant:
+        case Kind::internal: break;
       }
       addresses_[id] = static_cast<std::byte*>(address);
     }

@@ -38,9 +38,9 @@ Problem problem_of(const Binding& binding, const program::Stage& stage) {
     ir::Slice pixels{ir::Shape(rank), stage.epilogue.shape, std::vector<int64_t>(rank, 1)};
     pixels.shape.back() = input.shape.back();
     std::ranges::copy(conv->window.stride, pixels.steps.begin() + 1);
-    ir::Axes features_last = all_axes(rank);
+    ir::Axes features_last = ir::all_axes(rank);
     std::ranges::rotate(features_last, features_last.begin() + 1);
-    return as_product(binding, sliced(input, pixels), permuted(weights, features_last));
+    return as_product(binding, sliced(input, pixels), transposed(weights, features_last));
   }
   // Grouped convolutions wait on memory, so rounding their input would only add a pass.
   return {{.images = binding.count(input, 0, 1),

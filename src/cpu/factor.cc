@@ -16,7 +16,7 @@ Factor::Factor(const Binding& binding, const program::Expression& operand)
     : rows_(operand.shape[operand.shape.size() - 2].evaluate(binding.sizes)),
       columns_(operand.shape.back().evaluate(binding.sizes)),
       transposed_(has_dense_columns(operand)),
-      values_(binding, transposed_ ? transposed(operand) : operand, Order::last_axis) {}
+      values_(binding, transposed_ ? flipped(operand) : operand, Order::last_axis) {}
 
 Matrix Factor::read(Worker& worker, int64_t matrix, const Range& columns) const {
   const Matrix spare = worker.take(rows_, columns.count);
@@ -25,10 +25,10 @@ Matrix Factor::read(Worker& worker, int64_t matrix, const Range& columns) const 
   return values_.read(worker, tile, spare).transposed();
 }
 
-program::Expression transposed(program::Expression expression) {
-  ir::Axes order = all_axes(expression.shape.size());
+program::Expression flipped(program::Expression expression) {
+  ir::Axes order = ir::all_axes(expression.shape.size());
   std::swap(order[order.size() - 2], order.back());
-  return permuted(std::move(expression), order);
+  return transposed(std::move(expression), order);
 }
 
 }  // namespace stoker::cpu

@@ -20,6 +20,6 @@ class Factor {
 };
 
 /// An expression with its last two axes exchanged.
-program::Expression transposed(program::Expression expression);
+program::Expression flipped(program::Expression expression);
 
 }  // namespace stoker::cpu

@@ -1,29 +1,8 @@
 #include "cpu/loops.h"
 
 #include <algorithm>
-#include <numeric>
 
 namespace stoker::cpu {
-namespace {
-
-template <class T>
-std::vector<T> pick(const std::vector<T>& values, const ir::Axes& order) {
-  std::vector<T> picked;
-  picked.reserve(order.size());
-  for (const int axis : order) picked.push_back(values[axis]);
-  return picked;
-}
-
-program::Expression viewed(program::Expression expression, const ir::Op& view, ir::Shape shape) {
-  for (program::Affine* index : expression.indices()) {
-    *index = *apply_view(view, expression.shape, *index);
-  }
-  expression.shape = std::move(shape);
-  return expression;
-}
-
-}  // namespace
-
 Loops::Loops(const program::Expression& expression, const ir::Sizes& sizes, Order order)
     : extents_(ir::evaluate(expression.shape, sizes)), sources_(expression.indices()) {
   for (const program::Affine* source : sources_) {
@@ -40,8 +19,8 @@ Loops::Loops(const program::Expression& expression, const ir::Sizes& sizes, Orde
 }
 
 void Loops::permute(const ir::Axes& order) {
-  extents_ = pick(extents_, order);
-  for (Index& index : indices_) index.strides = pick(index.strides, order);
+  extents_ = ir::pick(extents_, order);
+  for (Index& index : indices_) index.strides = ir::pick(index.strides, order);
 }
 
 /// Among the axes before `end`, drops those of extent 1 and joins neighbours where all indices can.
@@ -63,7 +42,7 @@ void Loops::coalesce(int end) {
 
 /// Orders the axes as `leader`'s memory has them.
 void Loops::follow(const Index& leader) {
-  ir::Axes order = all_axes(rank());
+  ir::Axes order = ir::all_axes(rank());
   std::ranges::stable_sort(order, {}, [&](int axis) { return -std::abs(leader.strides[axis]); });
   permute(order);
 }
@@ -72,7 +51,7 @@ void Loops::choose_tile_axes() {
   constexpr int64_t kShortRow = 8;
   const int row = rank() - 2;
   const int column = rank() - 1;
-  ir::Axes order = all_axes(rank());
+  ir::Axes order = ir::all_axes(rank());
   // A tile of a transposition should span the dense axes of both sides.
   for (const Index& index : indices_) {
     const auto dense = std::ranges::find(index.strides, 1) - index.strides.begin();
@@ -107,19 +86,12 @@ int64_t Loops::offset(const Index& index, int64_t row, int64_t column) const {
   return offset + row * index.strides.front();
 }
 
-program::Expression permuted(program::Expression expression, const ir::Axes& order) {
-  ir::Shape shape = pick(expression.shape, order);
-  return viewed(std::move(expression), ir::Transpose{order}, std::move(shape));
-}
-
 program::Expression sliced(program::Expression expression, const ir::Slice& slice) {
-  return viewed(std::move(expression), slice, slice.shape);
-}
-
-ir::Axes all_axes(size_t rank) {
-  ir::Axes axes(rank);
-  std::iota(axes.begin(), axes.end(), 0);
-  return axes;
+  for (program::Affine* index : expression.indices()) {
+    *index = *apply_view(slice, expression.shape, *index);
+  }
+  expression.shape = slice.shape;
+  return expression;
 }
 
 }  // namespace stoker::cpu

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ir/axes.h"
 #include "program/expression.h"
 
 namespace stoker::cpu {
@@ -53,11 +54,7 @@ class Loops {
   int64_t rows_ = 1;
 };
 
-/// An expression over a Transpose or Slice of its coordinates.
-program::Expression permuted(program::Expression expression, const ir::Axes& order);
+/// An expression over a Slice of its coordinates.
 program::Expression sliced(program::Expression expression, const ir::Slice& slice);
-
-/// 0, 1, ..., rank - 1.
-ir::Axes all_axes(size_t rank);
 
 }  // namespace stoker::cpu

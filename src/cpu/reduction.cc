@@ -22,12 +22,12 @@ Arrangement arrange(const Binding& binding, const program::Expression& operand,
       binding.count(operand, boundary + !reduced.empty(), extents.size()) < 4) {
     boundary = 0;
   }
-  ir::Axes order = all_axes(extents.size());
+  ir::Axes order = ir::all_axes(extents.size());
   const auto group = [&](int axis) {
     return std::ranges::binary_search(reduced, axis) ? 1 : (axis < boundary ? 0 : 2);
   };
   std::ranges::stable_sort(order, {}, group);
-  Arrangement result{permuted(operand, order), 1, depth, 1};
+  Arrangement result{transposed(operand, order), 1, depth, 1};
   for (const int axis : order) {
     if (group(axis) != 1) (group(axis) == 0 ? result.outer : result.inner) *= extents[axis];
   }

@@ -20,7 +20,7 @@ class Winograd final : public Kernel {
         strips_per_image_(ceil_div(down_.output, kTile)),
         tiles_per_strip_(ceil_div(across_.output, kTile)),
         input_(binding, stage.operands[0], Order::last_axis),
-        weights_(binding, permuted(stage.operands[1], {1, 2, 3, 0}), Order::last_axis),
+        weights_(binding, transposed(stage.operands[1], {1, 2, 3, 0}), Order::last_axis),
         epilogue_(binding, stage.epilogue, Order::last_axis),
         zeros_(input_.columns()),
         features_(epilogue_.columns(), kFeatureStep) {
