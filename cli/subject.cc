@@ -1,6 +1,6 @@
 #include "cli/subject.h"
 
-#include "cli/common/measure.h"
+#include "cli/common/made_up.h"
 #include "cli/pictures.h"
 #include "cli/terminal.h"
 
@@ -55,27 +55,15 @@ Engine Subject::rebuild(std::span<const Inputs> samples) const {
 
 std::vector<Shape> Subject::shapes(const Engine& engine, const Inputs& given) const {
   const std::vector<TensorInfo>& inputs = model_.inputs();
-  std::vector<Shape> shapes = engine.typical_shapes();
-  std::vector<bool> is_known(inputs.size());
-  // Inputs that share an open axis must follow the one whose shape is known.
-  std::map<std::string, int64_t> extents;
+  std::vector<std::optional<Shape>> known(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
-    const bool has_flag = !profiles_.empty() && profiles_[0].contains(inputs[i].name);
-    const bool has_tensor = i < given.size() && given[i];
-    if (!has_flag && !has_tensor) continue;
-    is_known[i] = true;
-    shapes[i] = has_tensor ? given[i].shape() : profiles_[0].at(inputs[i].name).opt;
-    for (size_t axis = 0; axis < std::min(shapes[i].size(), inputs[i].axes.size()); ++axis) {
-      if (inputs[i].shape[axis] == kOpen) extents.emplace(inputs[i].axes[axis], shapes[i][axis]);
+    if (i < given.size() && given[i]) {
+      known[i] = given[i].shape();
+    } else if (!profiles_.empty() && profiles_[0].contains(inputs[i].name)) {
+      known[i] = profiles_[0].at(inputs[i].name).opt;
     }
   }
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    for (size_t axis = 0; !is_known[i] && axis < shapes[i].size(); ++axis) {
-      const auto found = extents.find(inputs[i].axes[axis]);
-      if (found != extents.end()) shapes[i][axis] = found->second;
-    }
-  }
-  return shapes;
+  return complete_shapes(engine, known);
 }
 
 Inputs Subject::complete(const Engine& engine, Inputs given) const {

@@ -1,10 +1,8 @@
 #include "cli/common/measure.h"
 
-#include <cctype>
 #include <chrono>
 #include <future>
 #include <numeric>
-#include <random>
 
 namespace stoker::cli {
 namespace {
@@ -20,12 +18,6 @@ class Stopwatch {
   using Clock = std::chrono::steady_clock;
   Clock::time_point start_ = Clock::now();
 };
-
-bool is_mask(const TensorInfo& input) {
-  std::string name = input.name;
-  for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return input.type == DataType::boolean || name.find("mask") != std::string::npos;
-}
 
 bool same_bits(const Tensor& a, const Tensor& b) {
   const auto bytes = [](const Tensor& t) {
@@ -84,23 +76,6 @@ Measurement run_all(std::span<Runner> runners, double seconds, int runs, bool tr
 }
 
 }  // namespace
-
-Tensor random_input(const TensorInfo& input, const Shape& shape) {
-  using enum DataType;
-  std::mt19937 bits(std::hash<std::string>()(input.name));
-  std::normal_distribution<float> normal;
-  const Tensor tensor(float32, shape);
-  const std::span<float> values = tensor.values<float>();
-  if (is_mask(input)) {
-    std::ranges::fill(values, 1);
-  } else if (input.type <= float64) {
-    std::ranges::generate(values, [&] { return normal(bits); });
-  } else {
-    const unsigned limit = input.type == uint8 ? 256 : input.type == int8 ? 128 : 2;
-    std::ranges::generate(values, [&] { return static_cast<float>(bits() % limit); });
-  }
-  return tensor.cast(input.type);
-}
 
 Runner::Runner(const Engine& engine, std::vector<Tensor> host_inputs)
     : context_(engine.context()),

@@ -6,10 +6,6 @@
 
 namespace stoker::cli {
 
-/// Seeded values that any model takes: normal floats, masks of ones, and other wide integers of 0
-/// and 1, which index any table.
-Tensor random_input(const TensorInfo& input, const Shape& shape);
-
 /// A context with one set of inputs and outputs on its device.
 class Runner {
  public:

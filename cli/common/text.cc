@@ -1,10 +1,13 @@
 #include "cli/common/text.h"
 
 #include <charconv>
+#include <cmath>
 #include <cstring>
+#include <filesystem>
 #include <fstream>
 
 #include "cli/common/errors.h"
+#include "stoker/engine.h"
 
 namespace stoker::cli {
 
@@ -31,6 +34,19 @@ Shape parse_shape(std::string_view text) {
   return shape;
 }
 
+template <class Number>
+Number parse_number(std::string_view flag, std::string_view text, Number least) {
+  Number number{};
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  if (error != std::errc{} || end != text.end() || !std::isfinite(number) || number < least) {
+    fail<UsageError>("{} takes a number of at least {}, not '{}'.", flag, least, text);
+  }
+  return number;
+}
+template int parse_number(std::string_view, std::string_view, int);
+template int64_t parse_number(std::string_view, std::string_view, int64_t);
+template double parse_number(std::string_view, std::string_view, double);
+
 std::string printable(std::string_view text) {
   std::string result;
   for (const unsigned char c : text) {
@@ -43,6 +59,18 @@ std::string printable(std::string_view text) {
 void write_text(const std::string& path, std::string_view text) {
   std::ofstream file(path, std::ios::binary);
   if (!(file << text << std::flush)) fail("Can't write {}: {}.", path, std::strerror(errno));
+}
+
+void check_destination(const std::string& model, const std::string& destination) {
+  namespace fs = std::filesystem;
+  std::error_code absent;
+  if (fs::equivalent(model, destination, absent) && !is_engine_file(model)) {
+    fail("{} is the model itself. Give the engine another name.", destination);
+  }
+  const fs::path folder = fs::path(destination).parent_path();
+  if (!folder.empty() && !fs::is_directory(folder, absent)) {
+    fail("Can't write {}: there is no folder {}.", destination, folder.string());
+  }
 }
 
 }  // namespace stoker::cli

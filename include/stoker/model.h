@@ -12,6 +12,8 @@ struct TensorInfo {
   Shape shape;
   /// Each axis in the model's words, such as "batch", "3" or "height / 2".
   std::vector<std::string> axes;
+
+  bool operator==(const TensorInfo&) const = default;
 };
 
 /// A network as imported, before any choice of device, precision or shapes. It is immutable, cheap

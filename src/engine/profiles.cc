@@ -13,6 +13,17 @@ namespace {
 constexpr double kClassRatio = 6;
 constexpr int kClassesEachWay = 2;
 
+/// A symbol that no input mentions is 0, as it is at bind.
+Pins open_symbols(const ir::Graph& graph) {
+  Pins pins(graph.symbols.size(), 0);
+  for (const ir::Port& input : graph.inputs) {
+    for (const ir::Dim& dim : graph[input.node].type.shape) {
+      if (const std::optional<int> symbol = dim.as_symbol()) pins[*symbol] = kOpen;
+    }
+  }
+  return pins;
+}
+
 /// Sets the open symbols: to 1 on a leading axis, which is usually the batch, and elsewhere to
 /// `extent`, or to the value that a condition demands.
 ir::Sizes complete(const ir::Graph& graph, ir::Sizes sizes, int64_t extent) {
@@ -102,7 +113,7 @@ void assign_symbols(const ir::Graph& graph, int input, const Shape& shape, Pins&
 }
 
 SizeRange size_range(const ir::Graph& graph, const Profile& profile) {
-  const Pins open(graph.symbols.size(), kOpen);
+  const Pins open = open_symbols(graph);
   SizeRange range{open, open, open, open};
   for (const auto& [name, shapes] : profile) {
     const int input = input_index(graph, name);

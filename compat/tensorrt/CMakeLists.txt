@@ -1,0 +1,40 @@
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+# Installed apart, so that they never shadow a real TensorRT.
+set(home lib/stoker/tensorrt)
+
+add_library(nvinfer_headers INTERFACE)
+target_include_directories(nvinfer_headers INTERFACE include include/common)
+
+# What the library and trtexec share.
+add_library(stoker_tensorrt STATIC src/bindings.cc src/conventions.cc src/types.cc)
+target_include_directories(stoker_tensorrt PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(stoker_tensorrt PUBLIC nvinfer_headers stoker fmt::fmt
+                                      PRIVATE nlohmann_json::nlohmann_json)
+
+add_library(nvinfer SHARED src/builder.cc src/builder_config.cc src/cuda_engine.cc
+                           src/execution_context.cc src/inspector.cc src/launcher.cc src/network.cc
+                           src/reporter.cc src/runtime.cc)
+target_link_libraries(nvinfer PUBLIC nvinfer_headers PRIVATE stoker_tensorrt ${CMAKE_DL_LIBS})
+
+add_library(nvonnxparser SHARED src/onnx_parser.cc)
+target_link_libraries(nvonnxparser PUBLIC nvinfer PRIVATE stoker_tensorrt)
+
+add_library(nvinfer_plugin SHARED src/plugins.cc)
+target_link_libraries(nvinfer_plugin PUBLIC nvinfer_headers)
+
+file(GLOB sources CONFIGURE_DEPENDS trtexec/*.cc)
+add_executable(trtexec ${sources})
+add_executable(onnx2trt onnx2trt/main.cc)
+foreach(program trtexec onnx2trt)
+  target_link_libraries(${program} PRIVATE stoker_tensorrt stoker_cli_common)
+endforeach()
+# These run for a moment, and the JSON library takes long to optimise.
+set_property(SOURCE src/conventions.cc trtexec/exports.cc PROPERTY COMPILE_OPTIONS -O0)
+
+set(targets nvinfer nvonnxparser nvinfer_plugin trtexec onnx2trt)
+set_target_properties(${targets} PROPERTIES INSTALL_RPATH "$ORIGIN:$ORIGIN/../../..")
+install(TARGETS ${targets} RUNTIME DESTINATION ${home}/bin COMPONENT runtime
+                           LIBRARY DESTINATION ${home}/lib COMPONENT runtime)
+install(DIRECTORY include DESTINATION ${home} COMPONENT sdk)

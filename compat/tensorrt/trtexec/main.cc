@@ -1,0 +1,153 @@
+// trtexec: TensorRT's command for building and timing an engine.
+
+#include <fmt/format.h>
+
+#include <chrono>
+#include <filesystem>
+
+#include "NvInferVersion.h"
+#include "cli/common/errors.h"
+#include "compat/tensorrt/src/conventions.h"
+#include "compat/tensorrt/trtexec/inputs.h"
+#include "compat/tensorrt/trtexec/log.h"
+#include "compat/tensorrt/trtexec/reports.h"
+
+namespace stoker::trtexec {
+namespace {
+
+using cli::fail;
+
+/// GPU 0 is also what scripts say on a machine that has none.
+std::string device_of(const Flags& flags) {
+  const auto index = flags.number<int64_t>("device", 0, 0);
+  return index == 0 ? "" : fmt::format("cuda:{}", index);
+}
+
+Engine build_engine(const Flags& flags) {
+  if (!flags.has("onnx")) fail("There is no model. Give --onnx=FILE or --loadEngine=FILE.");
+  if (flags.has("saveEngine")) cli::check_destination(flags.text("onnx"), flags.text("saveEngine"));
+  if (flags.has("int8")) warn("{}", tensorrt::kNoInt8);
+  const auto start = std::chrono::steady_clock::now();
+  const Model model = with_formats(Model::read(flags.text("onnx")), flags);
+  BuildOptions options{
+      .device = device_of(flags),
+      .precision = tensorrt::choose_precision(flags.has("fp16") || flags.has("best"),
+                                              flags.has("bf16"), !flags.has("noTF32"))};
+  choose_profiles(model, flags, options);
+  Engine engine = build(model, options);
+  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+  info("Engine built in {:g} sec.", elapsed.count());
+  info("Created engine with size: {:g} MiB",
+       static_cast<double>(engine.serialize().size()) / (1 << 20));
+
+  if (flags.has("saveEngine")) engine.save(flags.text("saveEngine"));
+  // An existing cache is TensorRT's, and may have taken long to make.
+  if (const std::string path = flags.text("timingCacheFile");
+      !path.empty() && !std::filesystem::exists(path)) {
+    cli::write_text(path, tensorrt::kTimingCacheText);
+  }
+  return engine;
+}
+
+void describe_layers(const Engine& engine, const Flags& flags) {
+  if (!flags.has("dumpLayerInfo") && !flags.has("exportLayerInfo")) return;
+  const std::vector<StepInfo> steps = engine.steps(engine.typical_shapes());
+  if (flags.has("dumpLayerInfo")) {
+    info("Layers:");
+    for (const StepInfo& step : steps) info("{}", tensorrt::layer_name(step));
+  }
+  if (flags.has("exportLayerInfo")) {
+    cli::write_text(flags.text("exportLayerInfo"), tensorrt::engine_json(engine, steps));
+  }
+}
+
+struct Timing {
+  cli::Schedule schedule;
+  int64_t streams, runs_per_line;
+  std::vector<double> percentiles;
+};
+
+Timing parse_timing(const Flags& flags) {
+  Timing timing{{.warm_up_seconds = flags.number<double>("warmUp", 200, 0) / 1e3,
+                 .seconds = flags.number<double>("duration", 3, 0),
+                 .runs = flags.number<int>("iterations", 10, 0),
+                 .transfers = !flags.has("noDataTransfers")},
+                flags.number<int>("infStreams", flags.number<int>("streams", 1, 1), 1),
+                flags.number<int>("avgRuns", 10, 1)};
+  const std::string list = flags.has("percentile") ? flags.text("percentile") : "90,95,99";
+  for (const std::string_view item : cli::split(list, ",")) {
+    timing.percentiles.push_back(cli::parse_number<double>("--percentile", item, 0));
+    if (timing.percentiles.back() > 100) fail("A percentile can't be {}.", item);
+  }
+  return timing;
+}
+
+NamedTensors named(std::span<const TensorInfo> ports, std::span<const Tensor> tensors) {
+  NamedTensors result;
+  for (const TensorInfo& port : ports) result.add(port.name, tensors[result.size()]);
+  return result;
+}
+
+void infer(const Engine& engine, const Flags& flags, const Timing& timing) {
+  const std::vector<Tensor> inputs = make_inputs(engine, flags);
+  std::vector<cli::Runner> runners;
+  for (int64_t i = 0; i < timing.streams; ++i) runners.emplace_back(engine, inputs);
+  const NamedTensors outputs = named(engine.outputs(), runners[0].run());
+  for (const auto& [name, tensor] : outputs) {
+    info("Output binding for {} with dimensions {} is created.", name, to_string(tensor.shape()));
+  }
+
+  info("Starting inference");
+  const cli::Measurement measurement = cli::measure(runners, timing.schedule);
+  print_trace(measurement, timing.runs_per_line);
+  print_summary(measurement, timing.percentiles);
+  if (flags.has("exportTimes")) cli::write_text(flags.text("exportTimes"), times_json(measurement));
+
+  if (flags.has("dumpOutput")) print_outputs(outputs);
+  if (flags.has("exportOutput")) cli::write_text(flags.text("exportOutput"), outputs_json(outputs));
+  if (flags.has("dumpRawBindingsToFile")) {
+    dump_raw(named(engine.inputs(), inputs), "input");
+    dump_raw(outputs, "output");
+  }
+  if (flags.has("dumpProfile") || flags.has("exportProfile")) {
+    const LayerTimes times = profile_layers(runners[0], std::max(timing.schedule.runs, 1));
+    if (flags.has("dumpProfile")) print_profile(times);
+    if (flags.has("exportProfile"))
+      cli::write_text(flags.text("exportProfile"), profile_json(times));
+  }
+}
+
+void execute(const Flags& flags) {
+  if (flags.has("help")) return fmt::print("{}", help());
+  capture_library_log(flags.has("verbose"));
+  const Timing timing = parse_timing(flags);
+  const Engine engine = flags.has("loadEngine")
+                            ? load(flags.text("loadEngine"), {.device = device_of(flags)})
+                            : build_engine(flags);
+  info("Stoker {} on {}, {}", version(), engine.device_name(), name_of(engine.precision()));
+  describe_layers(engine, flags);
+  if (!flags.has("skipInference") && !flags.has("buildOnly")) infer(engine, flags, timing);
+}
+
+}  // namespace
+}  // namespace stoker::trtexec
+
+int main(int argc, char** argv) {
+  using namespace stoker::trtexec;
+  const std::vector<std::string> words(argv, argv + argc);
+  const auto announce = [&](std::string_view state) {
+    fmt::print("&&&& {} TensorRT.trtexec [TensorRT v{}] [b{}] # {}\n", state, NV_TENSORRT_VERSION,
+               NV_TENSORRT_BUILD, fmt::join(words, " "));
+    std::fflush(stdout);
+  };
+  announce("RUNNING");
+  try {
+    execute(Flags(std::span(words).subspan(1)));
+  } catch (const std::exception& error) {
+    write_log(Level::error, error.what());
+    announce("FAILED");
+    return 1;
+  }
+  announce("PASSED");
+  return 0;
+}
