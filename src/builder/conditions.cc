@@ -12,6 +12,9 @@ namespace {
 
 using Kind = Condition::Kind;
 
+/// Keeps the products of shifted symbols from overflowing.
+constexpr int64_t kLargestShift = 256;
+
 /// A symbol and the value that it must have for `difference` to be zero.
 std::optional<std::pair<int, Dim>> solve(const Dim& difference) {
   const std::vector<int> symbols = difference.symbols();
@@ -65,8 +68,20 @@ bool Conditions::prove_at_most(const Dim& left, const Dim& right) const {
 bool Conditions::prove_non_negative(const Dim& dim) const {
   const Dim offset = dim.constant_term();
   const auto known = lower_bounds_.find(dim - offset);
-  return (known != lower_bounds_.end() && (offset + known->second).value() >= 0) ||
-         dim.is_at_least(0);
+  if (known != lower_bounds_.end() && (offset + known->second).value() >= 0) return true;
+  if (dim.is_at_least(0)) return true;
+  if (dim.is_constant()) return false;
+
+  // A symbol that is at least b is b more than one that is only never negative.
+  std::vector<Dim> shifted(dim.symbols().back() + 1);
+  bool is_shifted = false;
+  for (const int index : dim.symbols()) {
+    const auto bound = lower_bounds_.find(Dim::symbol(index));
+    const bool is_useful = bound != lower_bounds_.end() && bound->second > 0;
+    shifted[index] = Dim::symbol(index) + (is_useful ? std::min(bound->second, kLargestShift) : 0);
+    is_shifted = is_shifted || is_useful;
+  }
+  return is_shifted && dim.substitute(shifted).is_at_least(0);
 }
 
 void Conditions::learn_non_negative(const Dim& dim) {

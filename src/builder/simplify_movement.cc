@@ -31,9 +31,15 @@ Shape gathered_shape(Shape data, int axis, const Shape& indices) {
 Value gather_as_slice(Value data, int axis, const Shape& indices, Progression found) {
   Builder& builder = data.builder();
   const Dim count = found.step == 0 ? 1 : product(indices);
-  if (found.step == 0 && !product(indices).is_at_least(1)) return {};
   const auto [lowest, highest] = found.range(count);
   const Dim& extent = data.dim(axis);
+  // With no indices at all, none is out of range.
+  const bool may_be_empty = !builder.proves_at_most(1, product(indices));
+  if (may_be_empty && !(builder.proves_at_most(0, found.start) &&
+                        builder.proves_at_most(found.start + (found.step == 0 ? 1 : 0), extent) &&
+                        found.step >= 0)) {
+    return {};
+  }
   const std::string_view reason = "an index must be in range";
   if (builder.proves_at_most(0, lowest)) {
     builder.require(Condition::Kind::at_most, highest + 1, extent, reason);

@@ -171,8 +171,9 @@ Graph merge_siblings(const Graph& graph) {
   std::vector<Value> merged(groups.size());
   return rewrite(graph, [&](const Site& site) -> Value {
     const auto first = first_anchors.find(site.id);
-    if (first != first_anchors.end() && site.value.node().op == graph[site.id].op) {
-      merged[first->second] = merge(graph, groups[first->second], site.value.operand(0));
+    if (first != first_anchors.end()) {
+      merged[first->second] =
+          merge(graph, groups[first->second], site.earlier[graph[site.id].inputs[0]]);
     }
     const auto share = results.find(site.id);
     if (share == results.end() || !merged[share->second.group]) return {};

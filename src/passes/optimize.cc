@@ -37,6 +37,7 @@ std::span<const Rewrite> pipeline() {
       STOKER_REWRITE(recognize_activations),
       STOKER_REWRITE(recognize_norms),
       STOKER_REWRITE(recognize_attention),
+      STOKER_REWRITE(recognize_lookups),
       // Then the views get out from between the anchors and their elementwise work.
       STOKER_REWRITE(sink_transposes),
       STOKER_REWRITE(permute_weights),
@@ -48,6 +49,7 @@ std::span<const Rewrite> pipeline() {
       STOKER_REWRITE(fold_norm_scales),
       STOKER_REWRITE(fold_scales),
       STOKER_REWRITE(merge_siblings),
+      STOKER_REWRITE(hoist_slices),
   };
 #undef STOKER_REWRITE
   return kPipeline;

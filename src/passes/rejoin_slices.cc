@@ -35,6 +35,27 @@ Value redo(Value x, Value whole) {
   return x.builder().add(x.node().op, operands);
 }
 
+/// The Concat of slices of one value, as a view or a Gather of it.
+Value join_without_copy(const std::vector<Value>& slices, int axis) {
+  const Value source = slices[0].operand(0);
+  const Value joined = concat(slices, axis);
+  if (joined == source || joined.as<Slice>() != nullptr) return joined;
+
+  constexpr int64_t kMostIndices = 4096;
+  const Dim& extent = source.dim(axis);
+  if (!extent.is_constant() || joined.shape() != source.shape() || extent.value() > kMostIndices)
+    return {};
+  std::vector<Value> indices;
+  for (const Value part : slices) {
+    const Slice& op = *part.as<Slice>();
+    if (part != slice(source, axis, op.starts[axis], op.shape[axis], op.steps[axis])) return {};
+    indices.push_back(
+        slice(iota(source.builder(), extent), 0, op.starts[axis], op.shape[axis], op.steps[axis]));
+  }
+  const Value order = concat(indices, 0);
+  return order.as<Constant>() != nullptr ? gather(source, order, axis) : Value();
+}
+
 Value rejoin(const Site& site) {
   const auto* op = site.value.as<Concat>();
   if (op == nullptr || site.value.node().inputs.size() > kMostParts) return {};
@@ -44,8 +65,8 @@ Value rejoin(const Site& site) {
     if (!find_slice(site, parts[i], slices[i]) || !slices[i]) return {};
     if (slices[i].operand(0) != slices[0].operand(0)) return {};
   }
-  const Value whole = concat(slices, op->axis);
-  if (whole != slices[0].operand(0) && whole.as<Slice>() == nullptr) return {};
+  const Value whole = join_without_copy(slices, op->axis);
+  if (!whole) return {};
 
   site.absorb({slices[0].operand(0)});
   Builder& builder = whole.builder();

@@ -39,7 +39,7 @@ Graph rewrite(const Graph& graph, const Rule& rule) {
   std::vector<Value> results;
   return rebuild(graph, [&](NodeId id, Value copy) {
     const bool skip = copy.builder().is_constant(copy);
-    const Value replacement = skip ? Value() : rule({graph, users, id, copy, use_counts});
+    const Value replacement = skip ? Value() : rule({graph, users, id, copy, use_counts, results});
     const Value result = replacement ? replacement : copy;
     use_counts.resize(std::max<size_t>(use_counts.size(), result.id() + 1));
     use_counts[result.id()] += users.count(id);

@@ -38,6 +38,8 @@ struct Site {
   Value value;
   /// For each value of the new graph, the uses of the source's nodes that it stands for.
   const std::vector<int>& use_counts;
+  /// The values that stand for the source's nodes before this one.
+  const std::vector<Value>& earlier;
 
   int uses(Value x) const { return x.id() < std::ssize(use_counts) ? use_counts[x.id()] : 0; }
   /// Whether rewriting the user of `x` leaves `x` unused, so that no work is done twice.

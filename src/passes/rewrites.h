@@ -19,6 +19,9 @@ ir::Graph recognize_norms(const ir::Graph& graph);
 /// A product of a softmax of a product becomes Attention, with its scales and masks.
 ir::Graph recognize_attention(const ir::Graph& graph);
 
+/// A product of a one-hot encoding and a table becomes a Gather.
+ir::Graph recognize_lookups(const ir::Graph& graph);
+
 /// Moves each Transpose towards the outputs, so that it meets and cancels its inverse.
 ir::Graph sink_transposes(const ir::Graph& graph);
 
@@ -28,7 +31,8 @@ ir::Graph permute_weights(const ir::Graph& graph);
 /// Moves each Reshape towards the outputs, so that elementwise work sits directly on its anchor.
 ir::Graph sink_reshapes(const ir::Graph& graph);
 
-/// A Concat of functions of adjacent slices becomes a choice by position between the functions.
+/// A Concat of functions of one value's slices becomes a choice by position between the functions.
+/// Slices that are out of order, as in a roll, are put in order by a Gather.
 ir::Graph rejoin_slices(const ir::Graph& graph);
 
 /// Does elementwise work on a Concat's parts instead, if it can then join their anchors.
@@ -45,6 +49,9 @@ ir::Graph fold_scales(const ir::Graph& graph);
 
 /// Products or convolutions of one input become one, with their biases and activations, and Slices.
 ir::Graph merge_siblings(const ir::Graph& graph);
+
+/// Where only a Slice of a value is used, such as one token's, computes only that part.
+ir::Graph hoist_slices(const ir::Graph& graph);
 
 struct Rewrite {
   std::string_view name;

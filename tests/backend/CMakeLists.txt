@@ -1,1 +1,1 @@
-stoker_test(backend stoker_cpu stoker_cuda)
+stoker_test(backend stoker_cpu stoker_cuda stoker_test_support)

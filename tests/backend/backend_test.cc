@@ -9,11 +9,11 @@
 #include <map>
 
 #include "backend/cases.h"
-#include "backend/compare.h"
 #include "cpu/backend.h"
 #include "cuda/backend.h"
 #include "reference/evaluate.h"
 #include "stoker/error.h"
+#include "support/compare.h"
 
 namespace stoker::testing {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backend/network.h"
+#include "support/network.h"
 
 namespace stoker::testing {
 

@@ -25,8 +25,13 @@ Value slice_by_shapes(Value x, int axis, const Dim& start, const Dim& end, int64
   if (step == 0) fail("its step is 0");
   step = std::clamp(step, -kMaxElements, kMaxElements);
   const Dim extent = x.dim(axis), most = step > 0 ? extent : extent - 1;
+  // TensorFlow's exporter writes a billion for "to the end".
+  const bool is_endless = step > 0 && !extent.is_constant() && end == 1'000'000'000;
+  if (is_endless) {
+    x.builder().require(ir::Condition::Kind::at_most, extent, end, "a slice must reach the end");
+  }
   const Dim first = bound(start, extent, 0, most);
-  const Dim stop = bound(end, extent, step > 0 ? 0 : -1, most);
+  const Dim stop = bound(is_endless ? extent : end, extent, step > 0 ? 0 : -1, most);
   const Dim span = ir::max(step > 0 ? stop - first : first - stop, 0);
   return slice(x, axis, first, ceil_div(span, std::abs(step)), step);
 }

@@ -1,4 +1,4 @@
-#include "backend/network.h"
+#include "support/network.h"
 
 #include <cmath>
 #include <numeric>

@@ -1,4 +1,4 @@
-#include "backend/compare.h"
+#include "support/compare.h"
 
 #include <fmt/core.h>
 
@@ -31,7 +31,7 @@ std::string mismatch(size_t index, const std::vector<T>& got, const std::vector<
 }
 
 std::string float_difference(const std::vector<double>& got, const std::vector<double>& wanted,
-                             double bound) {
+                             double bound, double scale) {
   double error = 0;
   double norm = 0;
   for (size_t i = 0; i < got.size(); ++i) {
@@ -44,6 +44,7 @@ std::string float_difference(const std::vector<double>& got, const std::vector<d
   }
   if (error == 0) return {};
 
+  norm = std::max(norm, scale * scale * static_cast<double>(got.size()));
   const double typical = std::sqrt(norm / static_cast<double>(got.size()));
   size_t worst = 0;
   double worst_error = 0;
@@ -63,10 +64,10 @@ std::string float_difference(const std::vector<double>& got, const std::vector<d
 }  // namespace
 
 std::string difference(const ir::Literal& actual, const ir::Literal& expected,
-                       Precision precision) {
+                       Precision precision, double scale) {
   if (is_float(expected.type)) {
     return float_difference(actual.floats(), expected.floats(),
-                            tolerance(expected.type, precision));
+                            tolerance(expected.type, precision), scale);
   }
   if (actual == expected) return {};
   const std::vector<int64_t> got = actual.integers();

@@ -1,0 +1,1 @@
+stoker_test(passes stoker_passes stoker_test_support)

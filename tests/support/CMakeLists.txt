@@ -1,0 +1,5 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+add_library(stoker_test_support STATIC ${sources})
+target_include_directories(stoker_test_support PUBLIC ${PROJECT_SOURCE_DIR}/tests)
+target_compile_options(stoker_test_support PRIVATE -O0)
+target_link_libraries(stoker_test_support PUBLIC stoker_builder)
