@@ -72,11 +72,11 @@ TEST(RandomGraphs, DecomposingKeepsValues) {
 TEST(RandomGraphs, AFaultIsReportedOnASmallerGraph) {
   std::vector<ir::NodeId> failing_sizes;
   const std::string report = find_fault(100, [&](const RandomGraph& random) {
-    if (text(random.graph).find("Pad{") == std::string::npos) return "";
+    if (text(random.graph).find("Conv{") == std::string::npos) return "";
     failing_sizes.push_back(random.graph.size());
-    return "it pads";
+    return "it convolves";
   });
-  EXPECT_NE(report.find("it pads"), std::string::npos);
+  EXPECT_NE(report.find("it convolves"), std::string::npos);
   EXPECT_LT(failing_sizes.back(), failing_sizes.front());
 }
 

@@ -38,11 +38,14 @@ std::string fault_of(const Recipe& recipe, const Check& check) {
   }
 }
 
+ir::NodeId node_count(const Recipe& recipe) { return RandomGraph(recipe).graph.size(); }
+
 Recipe shrink(Recipe recipe, const Check& check) {
   for (size_t i = 0; i < recipe.size() && recipe.size() > 1;) {
     Recipe shorter = recipe;
     shorter.erase(shorter.begin() + static_cast<ptrdiff_t>(i));
-    if (fault_of(shorter, check).empty()) {
+    // Steps do other things on other operands, so a shorter recipe may make a larger graph.
+    if (node_count(shorter) > node_count(recipe) || fault_of(shorter, check).empty()) {
       ++i;
     } else {
       recipe = std::move(shorter);

@@ -1,0 +1,1 @@
+stoker_test(builder stoker_test_support)
