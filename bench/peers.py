@@ -1,6 +1,7 @@
 """Times a peer on this machine: torch.compile in a CUDA graph, or ONNX Runtime on the CPU."""
 
 import fcntl
+import os
 import statistics
 import time
 from collections.abc import Callable
@@ -81,7 +82,9 @@ def compiled_graph(case: Case, lock: Path) -> Callable[[], list[float]]:
 def onnx_runtime(case: Case, model_file: Path) -> Callable[[], list[float]]:
     import onnxruntime
 
-    session = onnxruntime.InferenceSession(model_file)
+    options = onnxruntime.SessionOptions()  # With as many threads as Stoker takes.
+    options.intra_op_num_threads = int(os.getenv("OMP_NUM_THREADS") or len(os.sched_getaffinity(0)))
+    session = onnxruntime.InferenceSession(model_file, options)
     arrays = (x.numpy() for x in networks.random_inputs(case.model, case.shape))
     feeds = dict(zip(case.model.inputs, arrays, strict=True))
     return partial(call_time, partial(session.run, None, feeds))

@@ -22,7 +22,7 @@ table { border-collapse: collapse; width: 100%; table-layout: fixed }
 th, td { padding: 3px 8px; border-bottom: 1px solid var(--faint); text-align: left; vertical-align: top }
 .n { text-align: right; font-variant-numeric: tabular-nums; width: 5em }
 small { opacity: .7 } tr:target { outline: 2px solid var(--hot) }
-.time, .floor { height: 8px; min-width: 1px } .time { background: var(--hot) } .floor { background: var(--floor) }
+.time, .floor { height: 8px } .time { background: var(--hot) } .floor { background: var(--floor) }
 svg { width: 100%; height: 240px; border: 1px solid var(--faint) }
 rect { fill: var(--floor); stroke: Canvas; vector-effect: non-scaling-stroke } rect:hover { fill: var(--hot) }
 </style>
@@ -60,13 +60,16 @@ std::string steps_section(std::span<const StepInfo> steps) {
     total += step.seconds;
     floor += step.floor_seconds;
   }
+  const std::string floors =
+      floor == 0
+          ? "No floors are known for this device."
+          : fmt::format("The device's arithmetic and memory allow {:.1f} µs at best.", floor * 1e6);
   std::string html = fmt::format(
-      "<h2>Steps</h2><p>Timed one by one, the {} steps take {:.1f} µs. Their floors, set by the "
-      "device's arithmetic and memory, add up to {:.1f} µs. Open a step for the model's nodes in "
-      "it."
+      "<h2>Steps</h2><p>Timed one by one, the {} steps take {:.1f} µs. {} "
+      "Open a step for the model's nodes in it.</p>"
       "<table><tr><th class=n>Step<th>Work<th class=n>µs<th class=n>Floor"
-      "<th style='width:25%'>Time over floor\n",
-      steps.size(), total * 1e6, floor * 1e6);
+      "<th style='width:25%'>Time and floor\n",
+      steps.size(), total * 1e6, floors);
   for (size_t i = 0; i < steps.size(); ++i) html += step_row(i, steps[i], longest);
   return html + "</table>\n";
 }
@@ -79,7 +82,7 @@ std::string memory_section(std::span<const StepInfo> steps) {
   if (top == 0) return "<h2>Memory</h2><p>No tensor passes between steps.\n";
   std::string html = fmt::format(
       "<h2>Memory</h2><p>Each box is a tensor, from the step that writes it to the last that reads "
-      "it. Steps run from left to right, and the height is the arena's {:.3f} MB."
+      "it. Steps run from left to right, and the height is the arena's {:.3f} MB.</p>"
       "<svg viewBox='0 0 {} 100' preserveAspectRatio=none>\n",
       top / 1e6, steps.size());
   for (size_t i = 0; i < steps.size(); ++i) {

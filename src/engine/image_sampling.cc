@@ -1,5 +1,4 @@
-// Each output pixel is a weighted sum of bytes gathered straight from the picture, so any pitch and
-// channel order cost nothing. Positions are exact integers, whatever the engine's precision.
+// Resizing as gathers and sums. Positions are exact integers, whatever the engine's precision.
 
 #include "engine/image_sampling.h"
 
@@ -43,8 +42,6 @@ Value clamp(Value x, const Dim& count) {
   return map(Function::min, {map(Function::max, {x, scalar_like(x, 0)}), last});
 }
 
-Value sum_over(Value x, const ir::Axes& axes) { return reduce(ir::Combine::sum, x, axes); }
-
 /// Source pixels and their shares, each [seen, taps].
 struct Taps {
   Value index, weight;
@@ -85,14 +82,47 @@ Filter make_filter(ir::Builder& builder, const Axis& axis, Resize resize) {
     filter.parts.push_back({clamp(index, axis.source), cast(weight, DataType::float32)});
     total = total ? total + weight : weight;
   }
-  total = cast(sum_over(total, {1}), DataType::float32);
+  total = cast(reduce(ir::Combine::sum, total, {1}), DataType::float32);
   for (Taps& part : filter.parts) part.weight = part.weight / total;
   return filter;
 }
 
-// The sum runs over [rows, columns, channels, row taps, column taps].
-Value along_rows(Value x) { return reshape(x, {x.dim(0), 1, 1, x.dim(1), 1}); }
-Value along_columns(Value x) { return reshape(x, {1, x.dim(0), 1, 1, x.dim(1)}); }
+Value along_rows(Value x) { return reshape(x, {x.dim(0), 1, 1}); }
+
+/// Four bytes for each result, straight from the pictures, so pitch and channel order cost nothing.
+Value interpolate(const Pictures& pictures, Value offsets, const Filter& rows,
+                  const Filter& columns) {
+  Value sum;
+  for (const Taps& row : rows.parts) {
+    for (const Taps& column : columns.parts) {
+      const Value address = along_rows(row.index * dim_value(offsets.builder(), pictures.pitch)) +
+                            column.index * pictures.pixel_bytes + offsets;
+      const Value byte = cast(gather(pictures.bytes, address, 1), DataType::float32);
+      const Value term = byte * along_rows(row.weight) * column.weight;
+      sum = sum ? sum + term : term;
+    }
+  }
+  return sum;
+}
+
+/// From [N, a, b, channels] to [N, b, seen, channels]. Whole rows are blended, which vectorises.
+Value blend_rows_and_turn(Value x, const Taps& taps) {
+  const Value rows = reshape(x, {x.dim(0), x.dim(1), x.dim(2) * x.dim(3)});
+  const Value near = cast(gather(rows, taps.index, 1), DataType::float32);
+  const Value sum = reduce(ir::Combine::sum, near * unsqueeze(taps.weight, 2), {2});
+  return move_axis(reshape(sum, {x.dim(0), sum.dim(1), x.dim(2), x.dim(3)}), 1, 2);
+}
+
+/// A wide filter is far cheaper one axis at a time.
+Value average(const Pictures& pictures, Value offsets, const Filter& rows, const Filter& columns) {
+  const auto& [bytes, height, width, pitch, pixel_bytes] = pictures;
+  const ir::Pad last_gap{{0, 0}, {0, height * pitch - bytes.dim(1)}};
+  Value x = bytes.builder().add(last_gap, {bytes, scalar_like(bytes, 0)});
+  x = slice(reshape(x, {x.dim(0), height, pitch}), 2, 0, width * pixel_bytes);
+  x = reshape(x, {x.dim(0), height, width, pixel_bytes});
+  x = blend_rows_and_turn(blend_rows_and_turn(x, rows.parts[0]), columns.parts[0]);
+  return gather(x, offsets, 3);
+}
 
 }  // namespace
 
@@ -103,25 +133,11 @@ Value sample(const Pictures& pictures, std::span<const int64_t> offsets, int64_t
       builder, fit_axis(pictures.height, pictures.width, height, width, image), image.resize);
   const Filter columns = make_filter(
       builder, fit_axis(pictures.width, pictures.height, width, height, image), image.resize);
-  const Dim channels = std::ssize(offsets);
-  const Value offset = reshape(dim_values(builder, ir::to_shape(offsets)), {channels, 1, 1});
-
-  Value sum;
-  for (const Taps& row : rows.parts) {
-    for (const Taps& column : columns.parts) {
-      const Value address = along_rows(row.index * dim_value(builder, pictures.pitch)) +
-                            along_columns(column.index * pictures.pixel_bytes) + offset;
-      const Value byte = cast(gather(pictures.bytes, address, 1), DataType::float32);
-      const Value term = byte * along_rows(row.weight) * along_columns(column.weight);
-      sum = sum ? sum + term : term;
-    }
-  }
-  sum = sum_over(sum, {4, 5});
-  if (image.fit == Fit::letterbox) {
-    const Value bar = scalar_like(sum, image.fill);
-    sum = select(along_rows(rows.inside), select(along_columns(columns.inside), sum, bar), bar);
-  }
-  return reshape(sum, {pictures.bytes.dim(0), height, width, channels});
+  const auto resize = image.resize == Resize::bilinear ? interpolate : average;
+  const Value x = resize(pictures, dim_values(builder, ir::to_shape(offsets)), rows, columns);
+  if (image.fit != Fit::letterbox) return x;
+  const Value bar = scalar_like(x, image.fill);
+  return select(along_rows(rows.inside), select(columns.inside, x, bar), bar);
 }
 
 }  // namespace stoker::engine
