@@ -3,6 +3,7 @@
 #include "engine/image_sampling.h"
 
 #include <cmath>
+#include <tuple>
 
 namespace stoker::engine {
 namespace {
@@ -37,90 +38,86 @@ Axis fit_axis(const Dim& source, const Dim& other_source, int64_t seen, int64_t 
   return {source, resized, Dim(0) - floor_div(Dim(seen) - resized, 2), seen};
 }
 
-Value clamp(Value x, const Dim& count) {
-  const Value last = dim_value(x.builder(), count - 1);
-  return map(Function::min, {map(Function::max, {x, scalar_like(x, 0)}), last});
+Value at_least_zero(Value x) { return map(Function::relu, {x}); }
+Value below(Value x, const Dim& count) {
+  return map(Function::min, {x, dim_value(x.builder(), count - 1)});
 }
+Value to_float(Value x) { return cast(x, DataType::float32); }
 
-/// Source pixels and their shares, each [seen, taps].
-struct Taps {
-  Value index, weight;
-};
-
-struct Filter {
-  /// Bilinear has two parts of one tap, which fuse as plain arithmetic. Antialiased has one part,
-  /// with as many taps as the sizes call for.
-  std::vector<Taps> parts;
-  /// [seen, 1], false on the bars.
-  Value inside;
-};
-
-/// A triangle around each resized pixel's centre. Lengths are in units that make a source pixel
+/// The pixels that the model sees along an axis. Lengths are in units that make a source pixel
 /// 2 * resized long, and a resized one 2 * source.
-Filter make_filter(ir::Builder& builder, const Axis& axis, Resize resize) {
-  const auto value = [&](const Dim& dim) { return dim_value(builder, dim); };
-  const bool is_wide = resize == Resize::antialiased;
-  const Dim pixel = axis.resized * 2;
-  const Dim radius = is_wide ? max(axis.source * 2, pixel) : pixel;
+class Ruler {
+ public:
+  Ruler(ir::Builder& builder, Axis axis) : builder_(builder), axis_(std::move(axis)) {}
 
-  const Value position = unsqueeze(iota(builder, axis.seen), 1) + value(axis.first);
-  const Value nearest = clamp(position, axis.resized);
-  const Value centre = (nearest * 2 + 1) * value(axis.source);
-  // Division truncates, so a negative quotient may be one high, but no tap lies below 0 anyway.
-  const Value lowest = clamp((centre + value(axis.resized - radius)) / value(pixel), axis.source);
+  /// [seen, 1], false on the bars.
+  Value is_inside() const { return map(Function::equal, {position(), nearest()}); }
 
-  std::vector<Value> indices{lowest, lowest + 1};
-  if (is_wide) indices = {lowest + iota(builder, ceil_div(radius * 2, pixel))};
-
-  Filter filter{.inside = map(Function::equal, {position, nearest})};
-  Value total;
-  for (const Value index : indices) {
-    const Value distance = map(Function::abs, {(index * 2 + 1) * value(axis.resized) - centre});
-    const Value height = map(Function::relu, {value(radius) - distance});
-    const Value exists = map(Function::less, {index, value(axis.source)});
-    const Value weight = select(exists, height, scalar_like(height, 0));
-    filter.parts.push_back({clamp(index, axis.source), cast(weight, DataType::float32)});
-    total = total ? total + weight : weight;
+  /// The source pixels on either side of each centre, and the second's share, each [seen, 1].
+  std::tuple<Value, Value, Value> neighbours() const {
+    const Value pixel = value(axis_.resized * 2);
+    const Value from_first = at_least_zero(centre() - value(axis_.resized));
+    const Value low = from_first / pixel;
+    return {low, below(low + 1, axis_.source),
+            to_float(from_first - low * pixel) / to_float(pixel)};
   }
-  total = cast(reduce(ir::Combine::sum, total, {1}), DataType::float32);
-  for (Taps& part : filter.parts) part.weight = part.weight / total;
-  return filter;
-}
 
-Value along_rows(Value x) { return reshape(x, {x.dim(0), 1, 1}); }
+  /// The source pixels under a triangle around each centre, and their shares, each [seen, taps].
+  std::pair<Value, Value> triangle() const {
+    const Dim pixel = axis_.resized * 2;
+    const Dim radius = max(axis_.source * 2, pixel);
+    const Value lowest = at_least_zero(centre() + value(axis_.resized - radius)) / value(pixel);
+    const Value index = lowest + iota(builder_, ceil_div(radius * 2, pixel));
+    const Value distance = map(Function::abs, {(index * 2 + 1) * value(axis_.resized) - centre()});
+    const Value exists = map(Function::less, {index, value(axis_.source)});
+    const Value weight =
+        to_float(select(exists, at_least_zero(value(radius) - distance), value(0)));
+    return {below(index, axis_.source), weight / reduce(ir::Combine::sum, weight, {1})};
+  }
+
+ private:
+  Value value(const Dim& dim) const { return dim_value(builder_, dim); }
+  Value position() const { return unsqueeze(iota(builder_, axis_.seen), 1) + value(axis_.first); }
+  Value nearest() const { return below(at_least_zero(position()), axis_.resized); }
+  Value centre() const { return (nearest() * 2 + 1) * value(axis_.source); }
+
+  ir::Builder& builder_;
+  Axis axis_;
+};
+
+Value along_rows(Value x) { return unsqueeze(x, 2); }
 
 /// Four bytes for each result, straight from the pictures, so pitch and channel order cost nothing.
-Value interpolate(const Pictures& pictures, Value offsets, const Filter& rows,
-                  const Filter& columns) {
-  Value sum;
-  for (const Taps& row : rows.parts) {
-    for (const Taps& column : columns.parts) {
-      const Value address = along_rows(row.index * dim_value(offsets.builder(), pictures.pitch)) +
-                            column.index * pictures.pixel_bytes + offsets;
-      const Value byte = cast(gather(pictures.bytes, address, 1), DataType::float32);
-      const Value term = byte * along_rows(row.weight) * column.weight;
-      sum = sum ? sum + term : term;
-    }
-  }
-  return sum;
+Value interpolate(const Pictures& pictures, Value offsets, const Ruler& rows,
+                  const Ruler& columns) {
+  Value top, bottom, down, left, right, across;
+  std::tie(top, bottom, down) = rows.neighbours();
+  std::tie(left, right, across) = columns.neighbours();
+  const auto mix = [](Value a, Value b, Value share) { return a + (b - a) * share; };
+  const auto byte = [&](Value y, Value x) {
+    const Value row = along_rows(y * dim_value(y.builder(), pictures.pitch));
+    return to_float(gather(pictures.bytes, row + (x * pictures.pixel_bytes + offsets), 1));
+  };
+  const auto line = [&](Value y) { return mix(byte(y, left), byte(y, right), across); };
+  return mix(line(top), line(bottom), along_rows(down));
 }
 
 /// From [N, a, b, channels] to [N, b, seen, channels]. Whole rows are blended, which vectorises.
-Value blend_rows_and_turn(Value x, const Taps& taps) {
-  const Value rows = reshape(x, {x.dim(0), x.dim(1), x.dim(2) * x.dim(3)});
-  const Value near = cast(gather(rows, taps.index, 1), DataType::float32);
-  const Value sum = reduce(ir::Combine::sum, near * unsqueeze(taps.weight, 2), {2});
+Value blend_rows_and_turn(Value x, const Ruler& ruler) {
+  const auto [index, weight] = ruler.triangle();
+  const Value rows = gather(reshape(x, {x.dim(0), x.dim(1), x.dim(2) * x.dim(3)}), index, 1);
+  const Value sum = reduce(ir::Combine::sum, to_float(rows) * along_rows(weight), {2});
   return move_axis(reshape(sum, {x.dim(0), sum.dim(1), x.dim(2), x.dim(3)}), 1, 2);
 }
 
 /// A wide filter is far cheaper one axis at a time.
-Value average(const Pictures& pictures, Value offsets, const Filter& rows, const Filter& columns) {
+Value average(const Pictures& pictures, Value offsets, const Ruler& rows, const Ruler& columns) {
   const auto& [bytes, height, width, pitch, pixel_bytes] = pictures;
   const ir::Pad last_gap{{0, 0}, {0, height * pitch - bytes.dim(1)}};
   Value x = bytes.builder().add(last_gap, {bytes, scalar_like(bytes, 0)});
   x = slice(reshape(x, {x.dim(0), height, pitch}), 2, 0, width * pixel_bytes);
   x = reshape(x, {x.dim(0), height, width, pixel_bytes});
-  x = blend_rows_and_turn(blend_rows_and_turn(x, rows.parts[0]), columns.parts[0]);
+  x = blend_rows_and_turn(blend_rows_and_turn(x, rows), columns);
   return gather(x, offsets, 3);
 }
 
@@ -129,15 +126,13 @@ Value average(const Pictures& pictures, Value offsets, const Filter& rows, const
 Value sample(const Pictures& pictures, std::span<const int64_t> offsets, int64_t height,
              int64_t width, const ImageInput& image) {
   ir::Builder& builder = pictures.bytes.builder();
-  const Filter rows = make_filter(
-      builder, fit_axis(pictures.height, pictures.width, height, width, image), image.resize);
-  const Filter columns = make_filter(
-      builder, fit_axis(pictures.width, pictures.height, width, height, image), image.resize);
+  const Ruler rows(builder, fit_axis(pictures.height, pictures.width, height, width, image));
+  const Ruler columns(builder, fit_axis(pictures.width, pictures.height, width, height, image));
   const auto resize = image.resize == Resize::bilinear ? interpolate : average;
   const Value x = resize(pictures, dim_values(builder, ir::to_shape(offsets)), rows, columns);
   if (image.fit != Fit::letterbox) return x;
   const Value bar = scalar_like(x, image.fill);
-  return select(along_rows(rows.inside), select(columns.inside, x, bar), bar);
+  return select(along_rows(rows.is_inside()), select(columns.is_inside(), x, bar), bar);
 }
 
 }  // namespace stoker::engine
