@@ -5,8 +5,8 @@
 namespace stoker::cpu {
 
 Blocks::Blocks(const Binding& binding, const program::Expression& weights, const Split& features,
-               std::span<const Geometry> inputs, Reader reader)
-    : features_(features), reader_(std::move(reader)) {
+               std::span<const Geometry> inputs, Reader reader, const float* bias)
+    : features_(features), reader_(std::move(reader)), bias_(bias) {
   for (const Geometry& input : inputs) {
     calls_by_input_.push_back(&calls_for(input, binding.team.size()));
   }
@@ -32,6 +32,7 @@ const Blocks::Calls& Blocks::calls_for(Geometry geometry, int workers) {
   const auto [entry, fresh] = calls_.try_emplace(geometry);
   Calls& calls = entry->second;
   if (!fresh || geometry.depth() == 0 || geometry.volume(&Axis::input) == 0) return calls;
+  geometry.has_bias = bias_ != nullptr;
   for (int64_t block = 0; block < features_.count; ++block) {
     geometry.features = features_[block].count;
     calls.push_back({&convolvers_.try_emplace(geometry, geometry, workers).first->second});
@@ -58,8 +59,14 @@ void Blocks::refresh(Team& team) {
 void Blocks::run(Worker& worker, size_t input, int64_t block, const void* data,
                  const Matrix& out) const {
   const Calls& calls = *calls_by_input_[input];
-  if (calls.empty()) return fill(out, 0);
-  calls[block].convolver->run(worker, data, calls[block].weights, out.row(0));
+  const float* bias = bias_ != nullptr ? bias_ + features_[block].begin : nullptr;
+  if (!calls.empty()) {
+    calls[block].convolver->run(worker, data, calls[block].weights, bias, out.row(0));
+  } else if (bias != nullptr) {
+    for (int64_t row = 0; row < out.rows; ++row) std::copy_n(bias, out.columns, out.row(row));
+  } else {
+    fill(out, 0);
+  }
 }
 
 std::string Blocks::name() const {

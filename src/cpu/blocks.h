@@ -23,7 +23,7 @@ class Blocks {
   using Calls = std::vector<Call>;
 
   Blocks(const Binding& binding, const program::Expression& weights, const Split& features,
-         std::span<const Geometry> inputs, Reader reader);
+         std::span<const Geometry> inputs, Reader reader, const float* bias = nullptr);
 
   /// Comes before each run's tasks.
   void refresh(Team& team);
@@ -37,6 +37,7 @@ class Blocks {
 
   Split features_;
   Reader reader_;
+  const float* bias_;
   std::map<Geometry, Convolver> convolvers_;
   std::map<Geometry, Calls> calls_;
   std::vector<const Calls*> calls_by_input_;

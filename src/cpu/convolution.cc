@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "cpu/bias.h"
 #include "cpu/blocks.h"
 
 namespace stoker::cpu {
@@ -42,6 +43,8 @@ Problem problem_of(const Binding& binding, const program::Stage& stage) {
     std::ranges::rotate(features_last, features_last.begin() + 1);
     return as_product(binding, sliced(input, pixels), transposed(weights, features_last));
   }
+  // oneDNN's tiles lie along the last axis, so one of a single pixel would starve them.
+  if (axes.size() > 1 && is_point(axes.back()) && axes.back().input == 1) axes.pop_back();
   // Grouped convolutions wait on memory, so rounding their input would only add a pass.
   return {{.images = binding.count(input, 0, 1),
            .channels = binding.count(input, rank - 1, rank),
@@ -104,7 +107,9 @@ Tiling tile(const Geometry& g, const Team& team) {
   Tiling tiling;
   const int64_t depth = std::max<int64_t>(g.depth(), 1);
   const int64_t block = std::max<int64_t>(kBlockWeights / depth / kFeatureStep, 1) * kFeatureStep;
-  tiling.blocks = Split(g.features, g.groups == 1 ? std::min(block, 4 * kFeatureStep) : g.features);
+  const bool whole = g.groups > 1 || (depth * g.features <= 3 * kBlockWeights &&
+                                      g.images * g.volume(&Axis::output) >= g.features / 2);
+  tiling.blocks = Split(g.features, whole ? g.features : std::min(block, 4 * kFeatureStep));
 
   tiling.shares = share_blocks(g, tiling.blocks, team);
 
@@ -139,16 +144,17 @@ std::vector<Geometry> geometries_of(const std::vector<Band>& bands) {
 /// tensors.
 class Convolution final : public Kernel {
  public:
-  Convolution(const Binding& binding, const program::Stage& stage, const Problem& problem)
+  Convolution(const Binding& binding, const Problem& problem, const Biased& epilogue)
       : is_product_(problem.geometry.axes.empty()),
         input_(binding, problem.input, Order::last_axis, problem.geometry.type),
         weights_(binding, problem.weights, is_product_ ? Order::last_axis : Order::row_major),
-        epilogue_(binding, stage.epilogue, Order::last_axis),
+        epilogue_(binding, epilogue.rest, Order::last_axis),
         depth_(problem.geometry.depth()),
         tiling_(tile(problem.geometry, binding.team)),
         blocks_(
             binding, problem.weights, tiling_.blocks, geometries_of(tiling_.bands),
-            [this](Worker& worker, const Range& block) { return read_weights(worker, block); }) {}
+            [this](Worker& worker, const Range& block) { return read_weights(worker, block); },
+            epilogue.bias) {}
 
   void run(Team& team) override {
     blocks_.refresh(team);
@@ -177,7 +183,9 @@ class Convolution final : public Kernel {
     const Matrix result = worker.take(outputs.count, tiling_.blocks[0].count);
     for (int64_t block = blocks.begin; block < blocks.end(); ++block) {
       const Range features = tiling_.blocks[block];
-      const Matrix out = Matrix::dense(result.data, outputs.count, features.count);
+      // Stores that miss the cache cost less among oneDNN's multiplications than on their own.
+      const Matrix out = epilogue_.destination(worker, {outputs, features})
+                             .value_or(Matrix::dense(result.data, outputs.count, features.count));
       blocks_.run(worker, band, block, in.data, out);
       epilogue_.run(worker, {outputs, features}, out);
     }
@@ -193,7 +201,8 @@ class Convolution final : public Kernel {
 }  // namespace
 
 std::unique_ptr<Kernel> make_convolution(const Binding& binding, const program::Stage& stage) {
-  return std::make_unique<Convolution>(binding, stage, problem_of(binding, stage));
+  return std::make_unique<Convolution>(binding, problem_of(binding, stage),
+                                       take_bias(binding, stage.epilogue));
 }
 
 }  // namespace stoker::cpu

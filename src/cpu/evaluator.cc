@@ -13,6 +13,7 @@ using Code = Instruction::Code;
 using Home = Instruction::Home;
 
 constexpr int64_t kChunk = 2048;
+constexpr int64_t kUnlimited = int64_t{1} << 40;
 constexpr int64_t kTransposedColumns = 64;
 /// A cache line more than the widest chunk needs, so that registers fall in different cache sets.
 constexpr size_t kRegisterBytes = kChunk * sizeof(int64_t) + 64;
@@ -91,6 +92,7 @@ Evaluator::Evaluator(const Sized& sized, const program::Expression& expression, 
                      DataType exchanged)
     : loops_(expression, sized.sizes, order),
       exchanged_(exchanged),
+      stores_(expression.stores.size()),
       instructions_(translate(sized, expression, loops_, exchanged)) {
   for (const program::Term& term : expression.terms) {
     if (const auto* immediate = term.as<program::Immediate>()) {
@@ -101,7 +103,9 @@ Evaluator::Evaluator(const Sized& sized, const program::Expression& expression, 
     if (instruction.home == Home::scratch) registers_ = std::max(registers_, instruction.place + 1);
   }
   const bool square = loops_.transposes() && loops_.run_from(0) * kTransposedColumns >= kChunk / 2;
-  chunk_columns_ = square ? kTransposedColumns : kChunk;
+  // A single pass has nothing to keep in the cache.
+  chunk_ = registers_ == 0 && stores_ <= 1 && !loops_.transposes() ? kUnlimited : kChunk;
+  chunk_columns_ = square ? kTransposedColumns : chunk_;
   const Instruction& first = instructions_.front();
   is_plain_ = expression.plain() != nullptr && instructions_.size() == 2 &&
               first.type == exchanged && first.index.column_stride() == 1;
@@ -110,7 +114,7 @@ Evaluator::Evaluator(const Sized& sized, const program::Expression& expression, 
 void Evaluator::run(Worker& worker, const Tile& tile, const Matrix& exchange) const {
   if (tile.columns.count == 0) return;
   const Split pieces(tile.columns.count, chunk_columns_);
-  const int64_t most_rows = kChunk / pieces[0].count;
+  const int64_t most_rows = chunk_ / pieces[0].count;
   for (int64_t done = 0; done < tile.rows.count;) {
     const int64_t row = tile.rows.begin + done;
     const int64_t rows = std::min({tile.rows.count - done, loops_.run_from(row), most_rows});
@@ -165,6 +169,18 @@ const float* Evaluator::read(Worker& worker, const Range& elements, const Matrix
   return spare.row(0);
 }
 
+std::optional<Matrix> Evaluator::destination(const Worker& worker, const Tile& tile) const {
+  const Instruction& store = instructions_.back();
+  if (stores_ != 1 || store.type != exchanged_ ||
+      tile.rows.count > loops_.run_from(tile.rows.begin)) {
+    return std::nullopt;
+  }
+  const Matrix place = spread(in_memory(store, worker, tile),
+                              Matrix::dense(nullptr, tile.rows.count, tile.columns.count));
+  if (!place.is_dense()) return std::nullopt;
+  return Matrix::dense(place.data, place.rows, place.columns, place.type);
+}
+
 Matrix Evaluator::in_memory(const Instruction& instruction, const Worker& worker,
                             const Tile& tile) const {
   const std::byte* base =
@@ -209,6 +225,9 @@ void Evaluator::run_chunk(Worker& worker, const Tile& chunk, const Matrix& excha
                         instruction.index);
         break;
       case Code::gather: gather(instruction, values, out, worker); break;
+      case Code::ramp:
+        simd::ramp(instruction.ramp, values[instruction.operands.front()], out);
+        break;
       case Code::vector:
       case Code::scalar: call(instruction, values, out); break;
     }

@@ -30,17 +30,22 @@ class Evaluator {
   Matrix read_dense(Worker& worker, const Tile& tile, const Matrix& spare) const;
   const float* read(Worker& worker, const Range& elements, const Matrix& spare) const;
 
+  /// Where an epilogue stores `tile`, if that is one dense place that can hold the anchor's values
+  /// first.
+  std::optional<Matrix> destination(const Worker& worker, const Tile& tile) const;
+
  private:
   void run_chunk(Worker& worker, const Tile& chunk, const Matrix& exchange) const;
   Matrix in_memory(const Instruction& instruction, const Worker& worker, const Tile& tile) const;
 
   Loops loops_;
   DataType exchanged_;
+  size_t stores_;
   std::vector<Instruction> instructions_;
   /// Keeps alive the immediates, which the instructions point to.
   std::vector<Bytes> immediates_;
   int registers_ = 0;
-  int64_t chunk_columns_;
+  int64_t chunk_, chunk_columns_;
   /// Whether it only copies dense rows from memory.
   bool is_plain_;
 };

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "base/overloaded.h"
-#include "cpu/simd.h"
+#include "cpu/peephole.h"
 
 namespace stoker::cpu {
 namespace {
@@ -167,27 +167,6 @@ class Translator {
   std::map<std::pair<int, DataType>, int> conversions_;
 };
 
-/// Folds a sum that only one function reads into that function, which saves a pass over the chunk.
-void fold_sums(Instructions& list) {
-  std::vector<int> uses(list.size());
-  for (const Instruction& instruction : list) {
-    for (const int operand : instruction.operands) ++uses[operand];
-  }
-  // Backwards, so that the last function of a chain, the costly one, gets a sum first.
-  for (auto user = list.rbegin(); user != list.rend(); ++user) {
-    if (user->code != Code::vector || !simd::takes_sum(user->function)) continue;
-    const int first = user->operands.front();
-    Instruction& sum = list[first];
-    if (sum.code == Code::vector && sum.function == ir::Function::add && uses[first] == 1 &&
-        sum.home == Home::scratch && sum.by_row == user->by_row &&
-        sum.by_column == user->by_column) {
-      user->operands.erase(user->operands.begin());
-      user->operands.insert(user->operands.begin(), sum.operands.begin(), sum.operands.end());
-      sum = {.home = Home::constant};
-    }
-  }
-}
-
 /// Reuses registers as soon as it can, so that they stay in the first-level cache.
 void assign_registers(Instructions& list) {
   std::vector<size_t> last_use(list.size());
@@ -208,8 +187,7 @@ void assign_registers(Instructions& list) {
 
 std::vector<Instruction> translate(const Sized& sized, const program::Expression& expression,
                                    const Loops& loops, DataType exchanged) {
-  Instructions list = Translator(sized, expression, loops, exchanged).run();
-  fold_sums(list);
+  Instructions list = simplified(Translator(sized, expression, loops, exchanged).run());
   assign_registers(list);
   return list;
 }

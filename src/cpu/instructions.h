@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cpu/loops.h"
+#include "cpu/simd.h"
 #include "program/program.h"
 
 namespace stoker::cpu {
@@ -20,6 +21,7 @@ struct Instruction {
     position,  ///< The values of `index`.
     gather,    ///< From its first operand's address, moved by the others as `lookups` say.
     vector,    ///< simd::map.
+    ramp,      ///< simd::ramp.
     scalar,    ///< reference::apply.
   };
   enum class Home : uint8_t {
@@ -41,6 +43,7 @@ struct Instruction {
   bool by_row = false, by_column = false;
   std::vector<int> operands;
   ir::Function function{};
+  simd::Ramp ramp;
   std::vector<Lookup> lookups;
   int place = 0;
   const std::byte* address = nullptr;

@@ -77,11 +77,18 @@ Layout unpacked_weights(const Geometry& geometry) {
   return channels_last(weight_extents(geometry), geometry, kSingle);
 }
 
+Layout bias_layout(const Geometry& g) {
+  if (!g.has_bias) return {};
+  return g.axes.empty() ? Layout({1, g.features}, kSingle, Tag::ab)
+                        : Layout({g.features}, kSingle, Tag::a);
+}
+
 dnnl::primitive_desc describe_kernel(const Geometry& g) {
   const Layout input = image_layout(g, g.channels, &Axis::input, operand_type(g));
   const Layout output = image_layout(g, g.features, &Axis::output, kSingle);
   const Layout weights(weight_extents(g), operand_type(g), Tag::any);
-  if (g.axes.empty()) return describe<dnnl::matmul>(input, weights, output);
+  const Layout bias = bias_layout(g);
+  if (g.axes.empty()) return describe<dnnl::matmul>(input, weights, bias, output);
 
   Extents gaps;
   Extents after;
@@ -90,7 +97,7 @@ dnnl::primitive_desc describe_kernel(const Geometry& g) {
     after.push_back(std::max<int64_t>(axis.span() - axis.before - axis.input, 0));
   }
   return describe<dnnl::convolution_forward>(
-      dnnl::prop_kind::forward_inference, dnnl::algorithm::convolution_direct, input, weights,
+      dnnl::prop_kind::forward_inference, dnnl::algorithm::convolution_direct, input, weights, bias,
       output, with_axes({}, g, &Axis::stride), gaps, with_axes({}, g, &Axis::before), after);
 }
 
@@ -132,11 +139,16 @@ struct Convolver::State {
     const auto unbound = [](const Layout& layout) {
       return dnnl::memory(layout, engine(), DNNL_MEMORY_NONE);
     };
-    return {dnnl::stream(engine()),
-            {{DNNL_ARG_SRC, unbound(description.src_desc(0))},
-             {DNNL_ARG_WEIGHTS, unbound(description.weights_desc(0))},
-             {DNNL_ARG_DST, unbound(description.dst_desc(0))},
-             {DNNL_ARG_SCRATCHPAD, unbound(description.scratchpad_desc())}}};
+    Call call{dnnl::stream(engine()),
+              {{DNNL_ARG_SRC, unbound(description.src_desc(0))},
+               {DNNL_ARG_WEIGHTS, unbound(description.weights_desc(0))},
+
+               {DNNL_ARG_DST, unbound(description.dst_desc(0))},
+               {DNNL_ARG_SCRATCHPAD, unbound(description.scratchpad_desc())}}};
+    if (const Layout bias = description.weights_desc(1); !bias.is_zero()) {
+      call.arguments[DNNL_ARG_BIAS] = unbound(bias);
+    }
+    return call;
   }
 
   dnnl::primitive_desc description;
@@ -176,12 +188,14 @@ const void* Convolver::pack(PackedWeights& weights,
   return copies.emplace_back(state_->packed, std::move(bytes)).second.get();
 }
 
-void Convolver::run(Worker& worker, const void* input, const void* packed, float* output) const {
+void Convolver::run(Worker& worker, const void* input, const void* packed, const float* bias,
+                    float* output) const {
   guarded("run a kernel", [&] {
     State::Call& call = state_->calls[worker.number];
     if (!call.stream) call = state_->make_call();
     call.arguments[DNNL_ARG_SRC].set_data_handle(const_cast<void*>(input));
     call.arguments[DNNL_ARG_WEIGHTS].set_data_handle(const_cast<void*>(packed));
+    if (bias != nullptr) call.arguments[DNNL_ARG_BIAS].set_data_handle(const_cast<float*>(bias));
     call.arguments[DNNL_ARG_DST].set_data_handle(output);
     call.arguments[DNNL_ARG_SCRATCHPAD].set_data_handle(
         worker.temporary.reserve(state_->scratchpad_bytes));

@@ -19,6 +19,7 @@ struct Geometry {
   int64_t matrices = 1;
   /// Of the input and the weights. Sums and results are float32.
   DataType type = DataType::float32;
+  bool has_bias = false;
 
   /// The product of one field over the axes, such as the input's pixels.
   int64_t volume(int64_t Axis::* field) const;
@@ -54,7 +55,8 @@ class Convolver {
   /// `weights` as this kernel reads them. If they must be packed first, `read` gives them as dense
   /// float32: [features, window..., channels / groups], or [matrices, channels, features].
   const void* pack(PackedWeights& weights, const std::function<const float*()>& read) const;
-  void run(Worker& worker, const void* input, const void* packed, float* output) const;
+  void run(Worker& worker, const void* input, const void* packed, const float* bias,
+           float* output) const;
 
  private:
   struct State;

@@ -1,3 +1,5 @@
+#include <array>
+
 #include "cpu/kernel.h"
 #include "cpu/simd.h"
 #include "cpu/window.h"
@@ -8,12 +10,20 @@ namespace {
 /// The taps of one output that fall on the input: the first one's position, and their number.
 Range taps_of(const Axis& axis, int64_t position) {
   const int64_t origin = axis.origin(position);
-  if (origin >= 0 && origin + (axis.size - 1) * axis.dilation < axis.input) {
-    return {origin, axis.size};
-  }
+
   const int64_t first = ceil_div(std::max<int64_t>(-origin, 0), axis.dilation);
   const int64_t end = std::min(axis.size, ceil_div(axis.input - origin, axis.dilation));
   return end > first ? Range{origin + first * axis.dilation, end - first} : Range{};
+}
+
+ir::Function function_of(ir::Combine combine) {
+  switch (combine) {
+    case ir::Combine::sum: return ir::Function::add;
+    case ir::Combine::product: return ir::Function::mul;
+    case ir::Combine::min: return ir::Function::min;
+    case ir::Combine::max: break;
+  }
+  return ir::Function::max;
 }
 
 /// Works a line at a time, where a line is the last spatial axis with the channels. It combines the
@@ -36,13 +46,7 @@ class Pool final : public Kernel {
       const Matrix merged = worker.take(last.input, channels);
       const Matrix out = worker.take(last.output, channels);
       for (int64_t line = lines_[task].begin; line < lines_[task].end(); ++line) {
-        merge_lines(worker, line, spare, merged);
-        for (int64_t position = 0; position < last.output; ++position) {
-          const Range taps = taps_of(last, position);
-          Matrix window = Matrix::dense(merged.row(taps.begin), taps.count, channels);
-          window.row_stride *= last.dilation;
-          simd::combine_down(combine_, window, nullptr, out.row(position));
-        }
+        slide(merge_lines(worker, line, spare, merged), out);
         epilogue_.run(worker, {{line * last.output, last.output}, {0, channels}}, out);
       }
     });
@@ -51,16 +55,35 @@ class Pool final : public Kernel {
   std::string name() const override { return "pool"; }
 
  private:
-  void merge_lines(Worker& worker, int64_t line, const Matrix& spare, const Matrix& merged) const {
-    const float* so_far = nullptr;
+  /// Returns dense memory, which is `merged` unless the window has one line that can stay in place.
+  Matrix merge_lines(Worker& worker, int64_t line, const Matrix& spare,
+                     const Matrix& merged) const {
+    std::optional<Matrix> so_far;
     each_source(line, static_cast<int>(axes_.size()) - 2, 0, 1, [&](int64_t source) {
       const Tile tile{{source * merged.rows, merged.rows}, {0, merged.columns}};
-      const Matrix in = input_.read_dense(worker, tile, spare);
-      simd::combine_down(combine_, Matrix::dense(in.data, 1, in.rows * in.columns), so_far,
-                         merged.row(0));
-      so_far = merged.row(0);
+      const Matrix in = input_.read_dense(worker, tile, so_far ? spare : merged);
+      if (so_far) simd::map(function_of(combine_), std::array{*so_far, in}, merged);
+      so_far = so_far ? merged : in;
     });
-    if (so_far == nullptr) fill(merged, simd::identity(combine_));
+    if (!so_far) fill(merged, simd::identity(combine_));
+    return so_far.value_or(merged);
+  }
+
+  void slide(const Matrix& line, const Matrix& out) const {
+    const Axis& axis = axes_.back();
+    // The windows that lie wholly on the line are done at once.
+    const int64_t reach = (axis.size - 1) * axis.dilation;
+    const int64_t inner_end =
+        std::min(ceil_div(axis.input + axis.before - reach, axis.stride), axis.output);
+    for (int64_t position = 0; position < axis.output;) {
+      const Range taps = taps_of(axis, position);
+      const int64_t count = taps.count == axis.size ? inner_end - position : 1;
+      Matrix window = Matrix::dense(line.row(taps.begin), taps.count, line.columns);
+      window.row_stride *= axis.dilation;
+      simd::combine_sliding(combine_, window, axis.stride * line.columns,
+                            out.part({{position, count}, {0, out.columns}}));
+      position += count;
+    }
   }
 
   /// Visits the input's lines under an output line's window. The axes after `axis` have added

@@ -24,7 +24,7 @@
   ROW(exp,        1, false, exp(a))                                           \
   ROW(tanh,       1, false, tanh(a))                                          \
   ROW(erf,        1, false, erf(a))                                           \
-  ROW(relu,       1, true,  hn::IfThenZeroElse(hn::Lt(a, splat(0)), a))       \
+  ROW(relu,       1, true,  at_least(a, splat(0)))                            \
   ROW(sigmoid,    1, false, logistic(splat(1), a))                            \
   ROW(silu,       1, true,  logistic(a, a))                                   \
   ROW(gelu,       1, true,  gelu(a))                                          \
@@ -70,9 +70,10 @@ class Cursor {
   int64_t step_;
 };
 
+/// `formula` and the matrices are copies, which the stores can't change, so they stay in registers.
 template <class Formula, size_t... kOperands>
-HWY_NOINLINE void sweep(const Matrix* from, const Matrix& to, std::index_sequence<kOperands...>) {
-  // Local copies, which the stores can't change, stay in registers.
+HWY_NOINLINE void sweep(const Formula formula, const Matrix* from, const Matrix& to,
+                        std::index_sequence<kOperands...>) {
   const Matrix operands[] = {from[kOperands]...};
   const Matrix out = to;
   HWY_ALIGN float copies[sizeof...(kOperands)][kLanes];
@@ -80,9 +81,23 @@ HWY_NOINLINE void sweep(const Matrix* from, const Matrix& to, std::index_sequenc
     Cursor cursors[] = {Cursor(operands[kOperands], row, copies[kOperands])...};
     float* target = out.row(row);
     each_vector(out.columns, [&](int64_t i, auto lanes) HWY_ATTR {
-      lanes.store(Formula::of(cursors[kOperands].next(lanes)...), target + i);
+      lanes.store(formula.of(cursors[kOperands].next(lanes)...), target + i);
     });
   }
+}
+
+struct RampFormula {
+  Ramp ramp;
+
+  HWY_INLINE Vector of(Vector x) const {
+    const Vector line = hn::MulAdd(x, splat(ramp.scale), splat(ramp.shift));
+    const Vector y = clamp(line, ramp.low, ramp.high);
+    return ramp.gated ? hn::Mul(x, y) : y;
+  }
+};
+
+void ramp_rows(const Ramp& ramp, const Matrix& x, const Matrix& out) {
+  sweep(RampFormula{ramp}, &x, out, std::make_index_sequence<1>());
 }
 
 template <class Formula>
@@ -96,10 +111,10 @@ template <class Formula, size_t kArity, bool kTakesSum>
 void sweep_either(std::span<const Matrix> operands, const Matrix& out) {
   if constexpr (kTakesSum) {
     if (operands.size() > kArity) {
-      return sweep<OfSum<Formula>>(operands.data(), out, std::make_index_sequence<kArity + 1>());
+      return sweep(OfSum<Formula>{}, operands.data(), out, std::make_index_sequence<kArity + 1>());
     }
   }
-  sweep<Formula>(operands.data(), out, std::make_index_sequence<kArity>());
+  sweep(Formula{}, operands.data(), out, std::make_index_sequence<kArity>());
 }
 
 #define STOKER_ROW(name, arity, sums, formula)                                  \
@@ -142,13 +157,25 @@ constexpr std::array kForms = {STOKER_VECTOR_FUNCTIONS(STOKER_ROW)};
 #undef STOKER_ROW
 
 HWY_EXPORT(map_rows);
+HWY_EXPORT(ramp_rows);
 HWY_EXPORT(chosen_target);
 
-/// The same elements as one row, if its column stride would be 0 or 1.
-bool flatten(Matrix& matrix, const Matrix& shape) {
-  if (shape.columns == 1) matrix.column_stride = matrix.row_stride;
-  return matrix.row_stride == matrix.column_stride * shape.columns &&
-         (matrix.column_stride == 0 || matrix.column_stride == 1);
+/// Calls `sweep` with the matrices as single rows if they can all be, so that short rows fill
+/// vectors.
+void flattened(std::span<const Matrix> operands, const Matrix& out, const auto& sweep) {
+  const auto step = [&](const Matrix& m) {
+    return out.columns == 1 ? m.row_stride : m.column_stride;
+  };
+  const auto is_flat = [&](const Matrix& m) {
+    return (step(m) == 0 || step(m) == 1) && m.row_stride == step(m) * out.columns;
+  };
+  if (!is_flat(out) || !std::ranges::all_of(operands, is_flat)) return sweep(operands, out);
+  std::array<Matrix, kMostOperands> rows;
+  for (size_t i = 0; i < operands.size(); ++i) {
+    rows[i] = {.data = operands[i].data, .column_stride = step(operands[i])};
+  }
+  sweep(std::span(rows.data(), operands.size()),
+        Matrix::dense(out.data, 1, out.rows * out.columns));
 }
 
 }  // namespace
@@ -171,15 +198,15 @@ bool takes_sum(ir::Function function) {
 }
 
 void map(ir::Function function, std::span<const Matrix> operands, const Matrix& out) {
-  std::array<Matrix, kMostOperands> flat;
-  Matrix row = out;
-  bool flattens = flatten(row, out);
-  for (size_t i = 0; flattens && i < operands.size(); ++i) {
-    flattens = flatten(flat[i] = operands[i], out);
-  }
-  if (!flattens) return HWY_DYNAMIC_DISPATCH(map_rows)(function, operands, out);
-  HWY_DYNAMIC_DISPATCH(map_rows)
-  (function, {flat.data(), operands.size()}, Matrix::dense(out.data, 1, out.rows * out.columns));
+  flattened(operands, out, [&](std::span<const Matrix> from, const Matrix& to) {
+    HWY_DYNAMIC_DISPATCH(map_rows)(function, from, to);
+  });
+}
+
+void ramp(const Ramp& ramp, const Matrix& x, const Matrix& out) {
+  flattened({&x, 1}, out, [&](std::span<const Matrix> from, const Matrix& to) {
+    HWY_DYNAMIC_DISPATCH(ramp_rows)(ramp, from.front(), to);
+  });
 }
 
 }  // namespace stoker::cpu::simd

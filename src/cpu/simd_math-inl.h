@@ -63,18 +63,24 @@ HWY_INLINE void each_vector(int64_t count, const Body& body) {
   if (i < count) body(i, Part{count - i});
 }
 
-// As in the IR, these keep a NaN, which the instructions of the same name may drop.
-HWY_INLINE Vector minimum(Vector a, Vector b) {
-  return hn::IfThenElse(hn::Or(hn::Lt(a, b), hn::IsNaN(a)), a, b);
+// As in the IR, all four keep a NaN in x. On x86, Min and Max give their second operand if either
+// is one, and elsewhere they may drop it.
+inline constexpr bool kKeepsSecond = HWY_ARCH_X86 && HWY_TARGET < HWY_EMU128;
+
+HWY_INLINE Vector at_most(Vector x, Vector limit) {
+  return kKeepsSecond ? hn::Min(limit, x) : hn::IfThenElse(hn::Gt(x, limit), limit, x);
 }
-HWY_INLINE Vector maximum(Vector a, Vector b) {
-  return hn::IfThenElse(hn::Or(hn::Gt(a, b), hn::IsNaN(a)), a, b);
+HWY_INLINE Vector at_least(Vector x, Vector limit) {
+  return kKeepsSecond ? hn::Max(limit, x) : hn::IfThenElse(hn::Lt(x, limit), limit, x);
 }
-HWY_INLINE Vector at_most(Vector x, float limit) {
-  return hn::IfThenElse(hn::Gt(x, splat(limit)), splat(limit), x);
+HWY_INLINE Vector minimum(Vector a, Vector x) {
+  return hn::IfThenElse(hn::IsNaN(a), a, at_most(x, a));
 }
-HWY_INLINE Vector at_least(Vector x, float limit) {
-  return hn::IfThenElse(hn::Lt(x, splat(limit)), splat(limit), x);
+HWY_INLINE Vector maximum(Vector a, Vector x) {
+  return hn::IfThenElse(hn::IsNaN(a), a, at_least(x, a));
+}
+HWY_INLINE Vector clamp(Vector x, float low, float high) {
+  return at_most(at_least(x, splat(low)), splat(high));
 }
 
 /// From the constant term up. The coefficients below are minimax fits, each within 1e-7 of its
@@ -88,45 +94,48 @@ HWY_INLINE Vector polynomial(Vector x, float first, Rest... rest) {
   }
 }
 
-/// e^x as `fraction` times two to the `power`.
-struct Exponential {
-  Vector fraction;
-  hn::Vec<Integers> power;
-};
+inline constexpr float kLog2E = 1.44269502F;
+/// A sum with this is rounded to a whole number, and its last bits are that power's exponent field.
+inline constexpr float kRounder = 0x1.8p23F + 127;
 
-HWY_INLINE Exponential exponential(Vector x) {
-  const Vector rounder = splat(0x1.8p23F);  // A sum with it has the integer in its last bits.
-  const Vector sum = hn::MulAdd(x, splat(1.44269502F), rounder);
-  const Vector n = hn::Sub(sum, rounder);
-  const Vector r = hn::MulAdd(n, splat(2.12194440e-4F), hn::MulAdd(n, splat(-0.693359375F), x));
-  return {
-      polynomial(r, 1.0F, 0.999999702F, 0.499991477F, 0.166676313F, 0.0418980159F, 0.00829063728F),
-      hn::Sub(hn::BitCast(kIntegers, sum), hn::BitCast(kIntegers, rounder))};
+/// 2^n, given n + kRounder. It is 0 for -127 and infinity for 128.
+HWY_INLINE Vector power_of_two(Vector rounded) {
+  return hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kIntegers, rounded)));
 }
 
-/// 0 for -127 and infinity for 128.
-HWY_INLINE Vector power_of_two(hn::Vec<Integers> power) {
-  return hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::Add(power, hn::Set(kIntegers, 127))));
+/// 2^x for x from -1/2 to 1/2.
+HWY_INLINE Vector exp2_of_fraction(Vector x) {
+  return polynomial(x, 1.0F, 0.693147004F, 0.240222424F, 0.0555073246F, 0.00967149995F,
+                    0.00132651196F);
 }
 
-/// For x from -88, which gives 0, to 89, which gives infinity.
-HWY_INLINE Vector bounded_exp(Vector x) {
-  const Exponential e = exponential(x);
-  return hn::Mul(e.fraction, power_of_two(e.power));
+/// 2^x for x from -127, which gives 0, to 128, which gives infinity.
+HWY_INLINE Vector bounded_exp2(Vector x) {
+  const Vector rounded = hn::Add(x, splat(kRounder));
+  const Vector fraction = hn::Sub(x, hn::Sub(rounded, splat(kRounder)));
+  return hn::Mul(exp2_of_fraction(fraction), power_of_two(rounded));
 }
 
-/// Gives 0 in place of subnormal numbers.
-HWY_INLINE Vector exp_of_negative(Vector x) { return bounded_exp(at_least(x, -88)); }
+/// Quicker than `exp`. It gives 0 for subnormal results, and is less exact the smaller they are.
+HWY_INLINE Vector exp_of_negative(Vector x) {
+  return bounded_exp2(at_least(hn::Mul(x, splat(kLog2E)), splat(-127)));
+}
 
-HWY_INLINE Vector exp(Vector x) {
-  const Exponential e = exponential(at_most(at_least(x, -105), 89));
-  const auto half = hn::ShiftRight<1>(e.power);
-  return hn::Mul(hn::Mul(e.fraction, power_of_two(half)), power_of_two(hn::Sub(e.power, half)));
+HWY_INLINE Vector exp(Vector unbounded) {
+  const Vector x = clamp(unbounded, -105, 89);
+  const Vector n = hn::Sub(hn::MulAdd(x, splat(kLog2E), splat(kRounder)), splat(kRounder));
+  // Taking off n ln 2 in two parts is exact, and scaling by two factors reaches every float.
+  const Vector rest = hn::MulAdd(n, splat(2.12194440e-4F), hn::MulAdd(n, splat(-0.693359375F), x));
+  const Vector first = hn::MulAdd(n, splat(0.5F), splat(kRounder));
+  const Vector second = hn::Add(hn::Sub(n, hn::Sub(first, splat(kRounder))), splat(kRounder));
+  const Vector fraction = exp2_of_fraction(hn::Mul(rest, splat(kLog2E)));
+  return hn::Mul(hn::Mul(fraction, power_of_two(first)), power_of_two(second));
 }
 
 /// scale / (1 + e^-x).
 HWY_INLINE Vector logistic(Vector scale, Vector x) {
-  return hn::Div(scale, hn::Add(splat(1), exp_of_negative(at_most(hn::Neg(x), 89))));
+  const Vector power = clamp(hn::Mul(x, splat(-kLog2E)), -127, 128);
+  return hn::Div(scale, hn::Add(splat(1), bounded_exp2(power)));
 }
 
 HWY_INLINE Vector tanh(Vector x) {
@@ -140,9 +149,10 @@ HWY_INLINE Vector tanh(Vector x) {
 
 /// The chance that a standard normal value exceeds t, which isn't negative.
 HWY_INLINE Vector normal_tail(Vector t) {
-  const Vector log = polynomial(t, -0.693147063F, -0.797891915F, -0.318238109F, -0.0365915336F,
-                                0.0052163247F, -0.000355290336F, -1.72666878e-05F, 3.46901629e-06F);
-  return hn::IfThenZeroElse(hn::Gt(t, splat(6)), bounded_exp(log));
+  const Vector log2 =
+      polynomial(t, -0.999999821F, -1.1511147F, -0.459120512F, -0.0527904257F, 0.00752556557F,
+                 -0.000512575614F, -2.49105633e-05F, 5.00473288e-06F);
+  return hn::IfThenZeroElse(hn::Gt(t, splat(6)), bounded_exp2(log2));
 }
 
 HWY_INLINE Vector erf(Vector x) {

@@ -96,6 +96,24 @@ void down(Combine combine, const Matrix& matrix, const float* start, float* out)
   });
 }
 
+void sliding(Combine combine, const Matrix& window, int64_t pitch, const Matrix& target) {
+  const Matrix in = window;
+  const Matrix out = target;
+  if (in.rows == 0) return fill(out, identity(combine));
+  with_constant(combine, [&](auto how) HWY_ATTR {
+    for (int64_t row = 0; row < out.rows; ++row) {
+      each_vector(out.columns, [&](int64_t i, auto lanes) HWY_ATTR {
+        const int64_t first = row * pitch + i;
+        Vector all = lanes.load(in.row(0) + first);
+        for (int64_t tap = 1; tap < in.rows; ++tap) {
+          all = combined<how()>(all, lanes.load(in.row(tap) + first));
+        }
+        lanes.store(all, out.row(row) + i);
+      });
+    }
+  });
+}
+
 void softmax_rows(const Matrix& in, const Matrix& out, bool zero_masked_rows) {
   const int64_t count = in.columns;
   const auto larger = [](Vector a, Vector b) HWY_ATTR { return hn::Max(a, b); };
@@ -147,6 +165,7 @@ namespace {
 
 HWY_EXPORT(across);
 HWY_EXPORT(down);
+HWY_EXPORT(sliding);
 HWY_EXPORT(softmax_rows);
 HWY_EXPORT(normalize_rows);
 
@@ -168,6 +187,10 @@ void combine_across(ir::Combine combine, const Matrix& in, float* out) {
 
 void combine_down(ir::Combine combine, const Matrix& in, const float* start, float* out) {
   HWY_DYNAMIC_DISPATCH(down)(combine, in, start, out);
+}
+
+void combine_sliding(ir::Combine combine, const Matrix& in, int64_t pitch, const Matrix& out) {
+  HWY_DYNAMIC_DISPATCH(sliding)(combine, in, pitch, out);
 }
 
 void softmax(const Matrix& in, const Matrix& out, bool zero_masked_rows) {
