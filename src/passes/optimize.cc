@@ -49,6 +49,8 @@ std::span<const Rewrite> pipeline() {
       STOKER_REWRITE(fold_norm_scales),
       STOKER_REWRITE(fold_scales),
       STOKER_REWRITE(merge_siblings),
+      // Last come the choices of how to compute what is left.
+      STOKER_REWRITE(multiply_patches),
       STOKER_REWRITE(hoist_slices),
   };
 #undef STOKER_REWRITE

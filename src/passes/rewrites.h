@@ -50,6 +50,9 @@ ir::Graph fold_scales(const ir::Graph& graph);
 /// Products or convolutions of one input become one, with their biases and activations, and Slices.
 ir::Graph merge_siblings(const ir::Graph& graph);
 
+/// A convolution of a few channels whose windows don't overlap becomes a product of its patches.
+ir::Graph multiply_patches(const ir::Graph& graph);
+
 /// Where only a Slice of a value is used, such as one token's, computes only that part.
 ir::Graph hoist_slices(const ir::Graph& graph);
 

@@ -182,6 +182,17 @@ TEST_F(Optimizing, ADetectionHeadEndsInAPlacement) {
             "Conv add Conv add sigmoid sigmoid select Reshape select Reshape Concat");
 }
 
+TEST_F(Optimizing, PatchesOfAPlanarImageAreMultiplied) {
+  const Value y = planar_conv(net_.normal({batch_, 3, 9, 8}), 8,
+                              {.size = 4, .stride = 4, .before = 0, .after = 0});
+  EXPECT_EQ(nodes(move_axis(y, 1, 3)), "Slice Transpose Reshape Transpose Reshape MatMul add");
+}
+
+TEST_F(Optimizing, PatchesOfAnInterleavedImageAreMultiplied) {
+  const Value y = conv(net_.normal({batch_, 4, 6, 3}), 8, {.size = 2, .stride = 2});
+  EXPECT_EQ(nodes(y), "Reshape Transpose Reshape MatMul add");
+}
+
 TEST_F(Optimizing, ARollIsAGather) {
   const Value x = tokens();
   EXPECT_EQ(nodes(join({slice(x, 1, 2, 3), slice(x, 1, 0, 2)}, 1)), "Gather");

@@ -91,7 +91,7 @@ RandomGraph::RandomGraph(const Recipe& recipe) : sizes(all_sizes()) {
   graph = net.finish();
 }
 
-std::string find_fault(int count, const Check& check) {
+std::string find_fault(int count, const Check& check, int shard, int shards) {
   uint32_t first = 0;
   if (const char* chosen = std::getenv("STOKER_RANDOM_GRAPHS")) {
     const std::string range = chosen;
@@ -100,7 +100,7 @@ std::string find_fault(int count, const Check& check) {
     count = std::stoi(range.substr(plus + 1));
   }
   for (uint32_t seed = first; seed < first + count; ++seed) {
-    if (fault_of(draw_recipe(seed), check).empty()) continue;
+    if (seed % shards != shard || fault_of(draw_recipe(seed), check).empty()) continue;
     const Recipe smallest = shrink(draw_recipe(seed), check);
     return fmt::format("STOKER_RANDOM_GRAPHS={}+1: {}\n{}", seed, fault_of(smallest, check),
                        text(RandomGraph(smallest).graph));

@@ -27,8 +27,9 @@ struct RandomGraph {
 using Check = std::function<std::string(const RandomGraph& random)>;
 
 /// Checks `count` graphs, or the seeds that STOKER_RANDOM_GRAPHS=COUNT or =FIRST+COUNT names.
-/// Describes the first that fails, shrunk as far as it still fails, or gives nothing.
-std::string find_fault(int count, const Check& check);
+/// Describes the first that fails, shrunk as far as it still fails, or gives nothing. Of the seeds,
+/// it takes those that leave `shard` when divided by `shards`.
+std::string find_fault(int count, const Check& check, int shard = 0, int shards = 1);
 
 /// How two lists of a random graph's outputs differ, or nothing.
 std::string difference(std::span<const ir::Literal> actual, std::span<const ir::Literal> expected,

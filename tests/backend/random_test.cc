@@ -1,0 +1,71 @@
+// The fuser and each back end against the reference, on random graphs.
+
+#include <gtest/gtest.h>
+
+#include "backend/trial.h"
+#include "cpu/backend.h"
+#include "cuda/backend.h"
+#include "reference/evaluate.h"
+#include "support/random_graph.h"
+
+namespace stoker::testing {
+namespace {
+
+/// Each is a test of its own, so that they can run side by side.
+constexpr int kShards = 8;
+
+/// Runs one executable for open shapes at every size, and one that is built for a single size.
+std::string check(program::Backend& backend, Precision precision, const RandomGraph& random) {
+  const ir::Graph open = passes::optimize(random.graph);
+  const auto tuned = backend.compile(open, random.sizes[0], {});
+  const auto workspace = backend.make_workspace();
+  for (size_t i = 0; i < random.sizes.size(); ++i) {
+    const ir::Sizes& sizes = random.sizes[i];
+    const Literals expected = reference::evaluate(random.graph, random.inputs[i]);
+    const auto run = [&](const program::Executable& executable) {
+      Trial trial(backend, executable, *workspace, open, sizes, random.inputs[i]);
+      const Literals first = trial.run(0xFF);
+      std::string fault = difference(first, expected, precision);
+      if (fault.empty() && trial.run(0x7B) != first) fault = "a second run gave other bits";
+      if (fault.empty()) return fault;
+      return fmt::format("{}, at sizes {}{}", fault, ir::text(ir::to_shape(sizes)),
+                         steps_of(executable));
+    };
+    std::string fault = tuned->fits(sizes) ? run(*tuned) : "";
+    if (fault.empty() && i == random.graph.size() % random.sizes.size()) {
+      fault = run(*backend.compile(passes::specialize(open, ir::to_shape(sizes)), sizes, {}));
+    }
+    if (!fault.empty()) return fault;
+  }
+  return {};
+}
+
+class RandomGraphs : public ::testing::TestWithParam<int> {
+ protected:
+  static void expect_no_fault(int count, const Check& each) {
+    const std::string fault = find_fault(count, each, GetParam(), kShards);
+    EXPECT_TRUE(fault.empty()) << fault;
+  }
+
+  static void check_cuda(Precision precision, const std::string& target = {}) {
+    if (cuda::device_count() == 0) GTEST_SKIP() << "no GPU";
+    expect_no_fault(2 * kShards, [&](const RandomGraph& random) {
+      return check(*cuda::make_backend({0, precision, target}), precision, random);
+    });
+  }
+};
+
+TEST_P(RandomGraphs, cpu_fp32) {
+  expect_no_fault(50 * kShards, [](const RandomGraph& random) {
+    return check(*cpu::make_backend(Precision::fp32, 0), Precision::fp32, random);
+  });
+}
+
+TEST_P(RandomGraphs, cuda_fp32) { check_cuda(Precision::fp32); }
+TEST_P(RandomGraphs, cuda_fp16) { check_cuda(Precision::fp16); }
+TEST_P(RandomGraphs, cuda_sm80_fp16) { check_cuda(Precision::fp16, "sm_80"); }
+
+INSTANTIATE_TEST_SUITE_P(Shard, RandomGraphs, ::testing::Range(0, kShards));
+
+}  // namespace
+}  // namespace stoker::testing
