@@ -4,8 +4,8 @@ project(Stoker VERSION 0.1.0 LANGUAGES CXX)
 option(STOKER_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(STOKER_PYTHON "Build the Python package, which needs nanobind" OFF)
 
-if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
-  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)  # A project that includes this one keeps its own.
 endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-O2")
 set(CMAKE_CXX_STANDARD 20)

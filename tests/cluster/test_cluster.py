@@ -3,6 +3,8 @@
 import os
 import signal
 import socket
+import subprocess
+import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -21,25 +23,31 @@ import stoker
 from stoker.serve import application
 from support import DIGITS, ROOT, noise, oracle
 
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")  # Ray's own.
+
 CLIENTS = 32
 IMAGES = noise(CLIENTS, 1, 32, 32)
 ANSWERS = oracle(DIGITS / "model.onnx", {"image": IMAGES})[0]
 
 
 @pytest.fixture(scope="module")
-def engine(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Path]:
-    """An engine file, and a cluster to serve it from."""
+def engine(tmp_path_factory: pytest.TempPathFactory) -> Path:
     if [name for _, name in socket.if_nameindex()] != ["lo"]:
         pytest.skip("Ray must have only loopback: use ./dev test-cluster")
     path = tmp_path_factory.mktemp("engines") / "digits.engine"
     stoker.build(DIGITS / "model.onnx", device="cpu").save(path)
     os.environ["PYTHONPATH"] = str(ROOT / "build" / "python")
+    return path
+
+
+@pytest.fixture(scope="module")
+def two_nodes(engine: Path) -> Iterator[None]:
     cluster = Cluster()
     cluster.add_node(num_cpus=1, include_dashboard=False, object_store_memory=10**8)
     cluster.add_node(num_cpus=1, object_store_memory=10**8)
     ray.init(cluster.address)
     serve.start(proxy_location="HeadOnly")  # The nodes share one address.
-    yield path
+    yield
     serve.shutdown()
     ray.shutdown()
     cluster.shutdown()
@@ -70,6 +78,20 @@ def load(seconds: float, meanwhile: Callable[[], object] = list) -> Counter[str]
         return sum((job.result() for job in started), Counter())
 
 
+def wait_until(condition: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + 90
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(1)
+
+
+def is_ready() -> bool:
+    try:
+        return http.InferenceServerClient("127.0.0.1:8000").is_model_ready("digits")
+    except ConnectionError:
+        return False
+
+
 def running_replicas() -> dict[int, str]:
     """Their nodes, by process id."""
     details = ray.get(
@@ -79,6 +101,19 @@ def running_replicas() -> dict[int, str]:
     return {each["pid"]: each["node_id"] for each in replicas if each["state"] == "RUNNING"}
 
 
+def test_the_command_serves_on_loopback(engine: Path) -> None:
+    with subprocess.Popen([sys.executable, "-m", "stoker.serve", engine]) as server:
+        try:
+            wait_until(is_ready)
+            assert client(0, time.monotonic() + 0.2).keys() == {"right"}
+            listening = subprocess.check_output(["ss", "-Hltn", "sport = 8000"], text=True)
+            assert listening.split()[3] == "127.0.0.1:8000"
+        finally:
+            server.send_signal(signal.SIGINT)
+    assert not is_ready()
+
+
+@pytest.mark.usefixtures("two_nodes")
 @pytest.mark.parametrize("max_batch", [1, 32])
 def test_clients_get_right_answers(engine: Path, max_batch: int) -> None:
     serve.run(application({"digits": engine}, replicas=2, max_batch=max_batch))
@@ -89,6 +124,7 @@ def test_clients_get_right_answers(engine: Path, max_batch: int) -> None:
     assert outcomes.keys() == {"right"}
 
 
+@pytest.mark.usefixtures("two_nodes")
 def test_service_recovers_from_a_killed_replica(engine: Path) -> None:
     serve.run(application({"digits": engine}, replicas=2, max_batch=32))
     victim = next(iter(running_replicas()))
@@ -98,8 +134,5 @@ def test_service_recovers_from_a_killed_replica(engine: Path) -> None:
         os.kill(victim, signal.SIGKILL)
 
     print(f"With a replica killed: {dict(load(5, kill))}")
-    deadline = time.monotonic() + 90
-    while len(running_replicas().keys() - {victim}) < 2:
-        assert time.monotonic() < deadline
-        time.sleep(1)
+    wait_until(lambda: len(running_replicas().keys() - {victim}) == 2)
     assert load(2).keys() == {"right"}

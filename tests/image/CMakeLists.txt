@@ -1,0 +1,1 @@
+stoker_test(image stoker)
