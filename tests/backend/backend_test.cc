@@ -132,6 +132,7 @@ TEST_P(Backend, Matches) {
       [](const auto& test) { return all_cases()[std::get<size_t>(test.param)].name; })
 
 STOKER_DEVICE(cpu_fp32, false, Precision::fp32);
+STOKER_DEVICE(cpu_bf16, false, Precision::bf16);
 STOKER_DEVICE(cuda_fp32, true, Precision::fp32);
 STOKER_DEVICE(cuda_tf32, true, Precision::tf32);
 STOKER_DEVICE(cuda_fp16, true, Precision::fp16);
