@@ -81,6 +81,10 @@ class StageWriter {
   Code retry(NodeId id, bool Needs::* need) {
     needs_[id].*need = true;
     failed_ = true;
+    return stand_in(id);
+  }
+
+  Code stand_in(NodeId id) const {
     return load(graph_[id].type, {{0, {0, std::vector<Dim>(graph_[id].type.rank())}}});
   }
 
@@ -156,7 +160,10 @@ class StageWriter {
         const Dim& extent = data.expression.shape[axis];
         if (stride != 0 || extent == 1) load->lookups.push_back({chosen, stride, extent});
       } else if (auto* position = std::get_if<Position>(&term.value)) {
-        if (take_stride(position->index) != 0) return retry(node.inputs[0], &Needs::memory);
+        if (take_stride(position->index) != 0) {
+          retry(node.inputs[0], &Needs::memory);
+          return stand_in(id);
+        }
       }
       ids.push_back(static_cast<TermId>(code.expression.terms.size()));
       code.expression.terms.push_back(std::move(term));
