@@ -24,7 +24,7 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-comp
 include(cmake/Layers.cmake)
 
 # Each layer depends only on those before it.
-foreach(layer base ir reference builder import passes program cpu cuda engine)
+foreach(layer base ir reference builder import flow passes program cpu cuda engine)
   add_subdirectory(src/${layer})
 endforeach()
 add_subdirectory(cli)

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <deque>
 #include <map>
+#include <set>
 #include <unordered_map>
 #include <utility>
 
@@ -74,9 +75,36 @@ struct Builder::State {
   Graph graph;
   std::deque<Entry> entries;
   std::unordered_multimap<size_t, NodeId> by_hash;
-  Conditions conditions;
   Origins origins;
   bool derives_conditions = true;
+  int slot_count = 0;
+
+  /// What holds from some point on, until the end of the block that it is in.
+  struct Knowledge {
+    Conditions conditions;
+    std::map<NodeId, Dim> measured;
+    /// The symbols that control nodes define.
+    std::set<int> late_symbols;
+  };
+  Knowledge known;
+  /// What was known before each block that is still open.
+  std::vector<Knowledge> outer;
+
+  void follow(const Op& control) {
+    for (const int symbol : symbols_defined(control)) known.late_symbols.insert(symbol);
+    if (std::holds_alternative<Repeat>(control)) outer.push_back(known);
+    if (std::holds_alternative<End>(control)) {
+      if (outer.empty()) fail("a block ends that never began");
+      known = std::move(outer.back());
+      outer.pop_back();
+    }
+  }
+
+  bool is_checked_at_bind(const Condition& condition) const {
+    const auto is_late = [&](int symbol) { return known.late_symbols.contains(symbol); };
+    return outer.empty() && std::ranges::none_of(condition.left.symbols(), is_late) &&
+           std::ranges::none_of(condition.right.symbols(), is_late);
+  }
 
   std::optional<Elements> elements_of(Value value) const {
     const Entry& entry = entries[value.id()];
@@ -113,7 +141,7 @@ struct Builder::State {
     entries.push_back({{draft.op, std::move(inputs), draft.type, std::move(from)},
                        is_constant,
                        std::move(elements)});
-    by_hash.emplace(key, id);
+    if (!is_control(draft.op)) by_hash.emplace(key, id);
     return {draft.builder, id};
   }
 };
@@ -126,7 +154,7 @@ Builder::Builder(const Graph& source) : Builder() {
   state_->graph.symbols = source.symbols;
   state_->graph.origins = source.origins;
   for (const Condition& condition : source.conditions) {
-    state_->conditions.add(condition, source.symbols);
+    state_->known.conditions.add(condition, source.symbols);
   }
   state_->derives_conditions = false;
 }
@@ -134,10 +162,11 @@ Builder::Builder(const Graph& source) : Builder() {
 Builder::~Builder() = default;
 
 Dim Builder::symbol(std::string name) {
-  std::vector<std::string>& symbols = state_->graph.symbols;
-  symbols.push_back(std::move(name));
-  return Dim::symbol(static_cast<int>(symbols.size()) - 1);
+  state_->graph.symbols.push_back(std::move(name));
+  return Dim::symbol(symbol_count() - 1);
 }
+
+int Builder::symbol_count() const { return static_cast<int>(state_->graph.symbols.size()); }
 
 Value Builder::input(std::string name, DataType type, Shape shape) {
   std::vector<Port>& inputs = state_->graph.inputs;
@@ -157,7 +186,10 @@ Value Builder::add(Op op, std::span<const Value> operands) {
     types.push_back(&operand.node().type);
   }
   const Draft draft{*this, op, operands, infer_type(op, types, state_->graph.symbols)};
-  if (std::holds_alternative<Input>(op)) return state_->keep(draft, false, std::nullopt);
+  if (is_control(op)) state_->follow(op);
+  if (is_control(op) || std::holds_alternative<Input>(op)) {
+    return state_->keep(draft, false, std::nullopt);
+  }
   if (state_->derives_conditions) require_fit(draft);
 
   // What the rules below add is covered by the draft's conditions.
@@ -196,11 +228,58 @@ void Builder::require(Condition::Kind kind, const Dim& left, const Dim& right,
     const Origin& origin = state_->graph.origins[state_->origins[0]];
     condition.reason += fmt::format(" at {} node '{}'", origin.op_type, origin.name);
   }
-  state_->conditions.add(std::move(condition), state_->graph.symbols);
+  Conditions& conditions = state_->known.conditions;
+  if (state_->is_checked_at_bind(condition)) {
+    conditions.add(std::move(condition), state_->graph.symbols);
+  } else if (conditions.learn(condition, state_->graph.symbols)) {
+    add(Require{left, right, kind == Condition::Kind::equal, std::move(condition.reason)});
+  }
+}
+
+Dim Builder::measure(Value scalar) {
+  if (const auto given = dims(scalar)) {
+    require(Condition::Kind::at_most, 0, given->at(0), "a size must not be negative");
+    return given->at(0);
+  }
+  std::map<NodeId, Dim>& measured = state_->known.measured;
+  if (!measured.contains(scalar.id())) {
+    const Dim size = symbol(fmt::format("size{}", symbol_count()));
+    add(Measure{*size.as_symbol()}, {scalar});
+    measured[scalar.id()] = size;
+  }
+  return measured[scalar.id()];
+}
+
+bool Builder::is_late(const Dim& dim) const {
+  return state_->known.late_symbols.contains(dim.as_symbol().value_or(-1));
+}
+
+int Builder::new_slot() { return state_->slot_count++; }
+
+bool Builder::attempt(const std::function<bool()>& build) {
+  State& state = *state_;
+  const auto take_back = [&state, known = state.known, origins = state.origins,
+                          depth = state.outer.size(), nodes = std::ssize(state.entries),
+                          symbols = state.graph.symbols.size()] {
+    state.known = known;
+    state.origins = origins;
+    state.outer.resize(depth);
+    state.entries.resize(nodes);
+    state.graph.symbols.resize(symbols);
+    std::erase_if(state.by_hash, [&](const auto& entry) { return entry.second >= nodes; });
+  };
+  try {
+    if (build()) return true;
+  } catch (const Error&) {
+    take_back();
+    throw;
+  }
+  take_back();
+  return false;
 }
 
 bool Builder::proves_at_most(const Dim& left, const Dim& right) const {
-  return state_->conditions.prove_at_most(left, right);
+  return state_->known.conditions.prove_at_most(left, right);
 }
 
 bool Builder::is_constant(Value value) const { return state_->entries[value.id()].is_constant; }
@@ -246,12 +325,13 @@ std::optional<std::vector<Dim>> Builder::dims(Value value) {
 
 Graph Builder::finish() {
   Graph graph = state_->graph;
-  graph.conditions = state_->conditions.list();
+  graph.conditions = state_->known.conditions.list();
 
   std::vector<bool> needed(state_->entries.size());
   for (const Port& port : graph.inputs) needed[port.node] = true;
   for (const Port& port : graph.outputs) needed[port.node] = true;
   for (size_t id = needed.size(); id-- > 0;) {
+    if (is_control(state_->entries[id].node.op)) needed[id] = true;
     if (!needed[id]) continue;
     for (const NodeId operand : state_->entries[id].node.inputs) needed[operand] = true;
   }
@@ -265,7 +345,7 @@ Graph Builder::finish() {
   for (Port& port : graph.inputs) port.node = renumbered[port.node];
   for (Port& port : graph.outputs) port.node = renumbered[port.node];
 
-  const auto values = state_->conditions.unify(static_cast<int>(graph.symbols.size()));
+  const auto values = state_->known.conditions.unify(static_cast<int>(graph.symbols.size()));
   return values ? substitute(graph, *values) : graph;
 }
 

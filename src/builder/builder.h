@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 
@@ -53,6 +54,7 @@ class Builder {
   ~Builder();
 
   Dim symbol(std::string name);
+  int symbol_count() const;
   Value input(std::string name, DataType type, Shape shape);
   void output(std::string name, Value value);
   Value add(Op op, std::span<const Value> operands);
@@ -75,6 +77,16 @@ class Builder {
   std::optional<double> uniform(Value value);
   /// The elements of a small integer tensor that depends only on the inputs' shapes.
   std::optional<std::vector<Dim>> dims(Value value);
+
+  /// An int64 scalar, which must not be negative, as a dimension. If the shapes don't decide it, it
+  /// is a new symbol that is measured at this point of each run.
+  Dim measure(Value scalar);
+  /// Whether a dimension is a symbol that only a run gives a value.
+  bool is_late(const Dim& dim) const;
+  /// A slot for Assign and Recall.
+  int new_slot();
+  /// Calls `build`. If that throws or returns false, all that it added is taken back.
+  bool attempt(const std::function<bool()>& build);
 
   /// The graph, without the nodes that no output needs. Inputs stay. A symbol that must equal
   /// another or a constant is replaced by it, and the others keep their numbers.

@@ -49,16 +49,20 @@ void require_inside(const Slice& op, const Draft& draft) {
 }  // namespace
 
 void Conditions::add(Condition condition, std::span<const std::string> symbols) {
+  if (learn(condition, symbols)) list_.push_back(std::move(condition));
+}
+
+bool Conditions::learn(const Condition& condition, std::span<const std::string> symbols) {
   const Dim slack = condition.right - condition.left;
   const bool equal = condition.kind == Kind::equal;
-  if (prove_non_negative(slack) && (!equal || prove_non_negative(slack * -1))) return;
+  if (prove_non_negative(slack) && (!equal || prove_non_negative(slack * -1))) return false;
   if (equal ? always_differ(slack, 0) : Dim(-1).is_at_least(slack)) {
     fail("{} ({} must {} {})", condition.reason, condition.left.text(symbols),
          equal ? "equal" : "be at most", condition.right.text(symbols));
   }
   learn_non_negative(slack);
   if (equal) learn_non_negative(slack * -1);
-  list_.push_back(std::move(condition));
+  return true;
 }
 
 bool Conditions::prove_at_most(const Dim& left, const Dim& right) const {
@@ -116,6 +120,10 @@ void require_fit(const Draft& draft) {
                                           "a reshape must keep the number of elements");
                         },
                         [&](const Slice& op) { require_inside(op, draft); },
+                        [&](const TopK& op) {
+                          builder.require(Kind::at_most, op.count, draft.operands[0].dim(-1),
+                                          "the axis must have as many elements as are taken");
+                        },
                         [&](const Pad& op) {
                           require_non_negative(op.before, "padding must not be negative");
                           require_non_negative(op.after, "padding must not be negative");

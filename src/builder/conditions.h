@@ -12,6 +12,8 @@ class Conditions {
  public:
   /// Throws if the condition is provably false.
   void add(Condition condition, std::span<const std::string> symbols);
+  /// The same for one that is checked elsewhere, and so isn't listed. False if it already follows.
+  bool learn(const Condition& condition, std::span<const std::string> symbols);
   bool prove_at_most(const Dim& left, const Dim& right) const;
   const std::vector<Condition>& list() const { return list_; }
 

@@ -123,6 +123,13 @@ Value move_axis(Value x, int from, int to) {
   return transpose(x, std::move(order));
 }
 
+Value stretch(Value x, int axis, const Dim& extent, std::string_view reason) {
+  Builder& builder = x.builder();
+  builder.require(Condition::Kind::equal, (x.dim(axis) - extent) * (x.dim(axis) - 1), 0, reason);
+  const Value last = dim_value(builder, x.dim(axis) - 1);
+  return gather(x, map(Function::min, {iota(builder, extent), last}), axis);
+}
+
 Value broadcast(Value x, Shape shape) {
   if (x.shape() == shape) return x;
   if (x.rank() > std::ssize(shape)) {
@@ -131,7 +138,8 @@ Value broadcast(Value x, Shape shape) {
   x = reshape(x, with_rank(x.shape(), shape.size()));
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (x.dim(axis) == 1 || x.dim(axis) == shape[axis]) continue;
-    x = assume(x, axis, shape[axis], "the operands' shapes must match");
+    const bool may_be_one = x.builder().is_late(x.dim(axis)) && shape[axis].is_constant();
+    x = (may_be_one ? stretch : assume)(x, axis, shape[axis], "the operands' shapes must match");
   }
   return x.builder().add(Broadcast{std::move(shape)}, {x});
 }

@@ -36,6 +36,8 @@ Value transpose(Value x, Axes order);
 Value move_axis(Value x, int from, int to);
 /// Adds leading axes as needed. An open axis is never repeated: it is required to match.
 Value broadcast(Value x, Shape shape);
+/// Gives `extent` to an open axis that must have either that or 1.
+Value stretch(Value x, int axis, const Dim& extent, std::string_view reason);
 /// The shape to which NumPy would broadcast both. It leaves the checks to `broadcast`.
 Shape common_shape(const Shape& a, const Shape& b);
 /// What a Broadcast repeats, or else `x`.

@@ -32,7 +32,9 @@ std::unique_ptr<Kernel> choose(const Binding& binding, const program::Stage& sta
     const bool packs = right.shape.size() == 2 && constant_of(binding.program, right) != nullptr;
     return packs ? make_convolution(binding, stage) : make_product(binding, stage);
   }
-  return make_row_function(binding, stage);
+  if (stage.as<ir::Softmax>() || stage.as<ir::Normalize>())
+    return make_row_function(binding, stage);
+  return make_fallback(binding, stage);
 }
 
 /// Softmax and Normalize work along rows. Along other axes, or rows too short to fill a vector,

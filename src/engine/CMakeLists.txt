@@ -6,7 +6,7 @@ add_custom_command(
   COMMAND ${FLATC} --cpp --cpp-std c++17 --gen-object-api -o ${generated} ${schema}
   DEPENDS ${schema})
 
-stoker_layer(engine stoker_import stoker_cpu stoker_cuda)
+stoker_layer(engine stoker_import stoker_flow stoker_cpu stoker_cuda)
 target_sources(stoker_engine PRIVATE ${generated}/manifest_generated.h)
 target_include_directories(stoker_engine SYSTEM PRIVATE ${generated})
 set_property(SOURCE devices.cc PROPERTY COMPILE_DEFINITIONS STOKER_VERSION="${PROJECT_VERSION}")

@@ -64,8 +64,7 @@ void Context::prepare(std::span<const Shape> inputs) {
 
 size_t Context::scratch_bytes() const {
   const std::lock_guard lock(state().mutex);
-  const engine::Binding* const latest = state_->plans().latest();
-  return latest == nullptr ? 0 : latest->plan->arena_bytes();
+  return state_->scratch_bytes();
 }
 
 std::vector<double> Context::time(int count, const std::function<void()>& work) {

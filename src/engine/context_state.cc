@@ -48,7 +48,14 @@ Context::State::State(std::shared_ptr<const Engine::State> engine)
       workspace_(engine_->runnable_backend().make_workspace()),
       plans_(*engine_, *workspace_),
       input_ports_(engine_->inputs.size()),
-      output_ports_(engine_->outputs.size()) {}
+      output_ports_(engine_->outputs.size()) {
+  if (engine_->pieces) runner_.emplace(*engine_, *workspace_, pool_);
+}
+
+size_t Context::State::scratch_bytes() const {
+  if (runner_) return runner_->scratch_bytes();
+  return plans_.latest() == nullptr ? 0 : plans_.latest()->plan->arena_bytes();
+}
 
 void Context::State::check_address(std::string_view role, std::string_view name,
                                    const void* address, size_t bytes) const {
@@ -65,26 +72,30 @@ bool Context::State::is_usable(const void* address) const {
 }
 
 const engine::Binding& Context::State::prepare(std::span<const Tensor> inputs,
-                                               std::span<Tensor> outputs, NewOutputs place) {
-  if (inputs.size() != input_ports_.size() || outputs.size() != output_ports_.size()) {
+                                               size_t output_count) {
+  if (inputs.size() != input_ports_.size() || output_count != output_ports_.size()) {
     fail("The model has {} inputs and {} outputs, but {} and {} were given.", input_ports_.size(),
-         output_ports_.size(), inputs.size(), outputs.size());
+         output_ports_.size(), inputs.size(), output_count);
   }
   workspace_->check_status();
   for (size_t i = 0; i < inputs.size(); ++i) {
     engine::check_type("Input", engine_->inputs[i], inputs[i]);
     check_address("Input", engine_->inputs[i].name, inputs[i].data(), inputs[i].bytes());
   }
-  const engine::Binding& binding = plans_.find(inputs);
-  const std::vector<Shape>& shapes = binding.problem.output_shapes;
+  return plans_.find(inputs);
+}
+
+void Context::State::shape_outputs(std::span<Tensor> outputs, std::span<const Shape> shapes,
+                                   NewOutputs place) {
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (!outputs[i]) continue;
     const TensorInfo& port = engine_->outputs[i];
     engine::check_type("Output", port, outputs[i]);
-    check_address("Output", port.name, outputs[i].data(), binding.output_bytes[i]);
-    if (outputs[i].capacity() < binding.output_bytes[i]) {
+    const size_t bytes = engine::byte_count(port.type, shapes[i]);
+    check_address("Output", port.name, outputs[i].data(), bytes);
+    if (outputs[i].capacity() < bytes) {
       fail("Output '{}' is {} and needs {} bytes, but its memory has {}.", port.name,
-           to_string(shapes[i]), binding.output_bytes[i], outputs[i].capacity());
+           to_string(shapes[i]), bytes, outputs[i].capacity());
     }
   }
   for (size_t i = 0; i < outputs.size(); ++i) {
@@ -96,7 +107,6 @@ const engine::Binding& Context::State::prepare(std::span<const Tensor> inputs,
       outputs[i] = engine_->allocate(engine_->outputs[i].type, shapes[i]);
     }
   }
-  return binding;
 }
 
 template <class Launch>
@@ -130,18 +140,51 @@ void Context::State::for_each_row(int64_t rows, std::span<const Tensor> inputs,
   }
 }
 
+void Context::State::perform(const engine::Problem& problem, std::span<const Tensor> inputs,
+                             std::span<Tensor> outputs, Stream stream, NewOutputs place,
+                             std::vector<StepInfo>* steps) {
+  const Turn turn(*workspace_, stream);
+  runner_->begin(stream, steps);
+  std::vector<flow::Array> arrays;
+  for (const Tensor& input : inputs) {
+    // A result may be an input itself, so no output may be written over one.
+    const bool in_place = is_usable(input.data()) && !overlaps(row_of(input, 0, 1), outputs);
+    const std::shared_ptr<void> memory =
+        in_place ? std::shared_ptr<void>(engine_, input.data()) : runner_->allocate(input.bytes());
+    if (!in_place) runner_->copy(memory.get(), input.data(), input.bytes());
+    arrays.push_back({memory, input.shape(), input.bytes()});
+  }
+  const std::vector<flow::Array> results =
+      flow::perform(engine_->graph(), engine_->pieces->script(), problem.sizes, arrays, *runner_);
+  std::vector<Shape> shapes;
+  for (const flow::Array& result : results) shapes.push_back(result.shape);
+  shape_outputs(outputs, shapes, place);
+  for (size_t i = 0; i < results.size(); ++i) {
+    runner_->copy(outputs[i].data(), results[i].memory.get(), results[i].bytes);
+  }
+}
+
 void Context::State::enqueue(std::span<const Tensor> inputs, std::span<Tensor> outputs,
                              Stream stream, NewOutputs place) {
-  const engine::Binding& binding = prepare(inputs, outputs, place);
+  const engine::Binding& binding = prepare(inputs, outputs.size());
+  if (runner_) return perform(binding.problem, inputs, outputs, stream, place, nullptr);
+  shape_outputs(outputs, binding.problem.output_shapes, place);
   for_each_row(binding.problem.rows, inputs, outputs, stream,
                [&](const program::Ports& ports) { binding.plan->run(ports, stream); });
 }
 
 std::vector<StepInfo> Context::State::profile(std::span<const Tensor> inputs,
                                               std::span<Tensor> outputs) {
-  const engine::Binding& binding = prepare(inputs, outputs, NewOutputs::on_device);
-  std::vector<StepInfo> steps = engine_->steps(binding.problem, *binding.executable);
+  const engine::Binding& binding = prepare(inputs, outputs.size());
   Stream const stream = workspace_->stream();
+  std::vector<StepInfo> steps;
+  if (runner_) {
+    perform(binding.problem, inputs, outputs, stream, NewOutputs::on_device, &steps);
+    wait(stream);
+    return steps;
+  }
+  shape_outputs(outputs, binding.problem.output_shapes, NewOutputs::on_device);
+  steps = engine_->steps(binding.problem, *binding.executable);
   for_each_row(binding.problem.rows, inputs, outputs, stream, [&](const program::Ports& ports) {
     const std::vector<double> seconds = binding.plan->profile(ports, stream);
     for (size_t i = 0; i < steps.size(); ++i) steps[i].seconds += seconds[i];

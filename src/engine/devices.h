@@ -1,5 +1,7 @@
 #pragma once
 
+#include <mutex>
+
 #include "program/backend.h"
 #include "stoker/engine.h"
 
@@ -10,6 +12,8 @@ struct Device {
   /// "cpu", "cuda:N", or "cuda" for a target that this machine lacks.
   std::string label;
   std::unique_ptr<program::Backend> backend;
+  /// Held while the back end compiles or saves once threads share it.
+  std::unique_ptr<std::mutex> compiling = std::make_unique<std::mutex>();
 
   bool is_cpu() const { return label == "cpu"; }
   bool is_present() const { return label != "cuda"; }

@@ -54,8 +54,7 @@ std::vector<Shape> Engine::typical_shapes() const {
 }
 
 std::vector<StepInfo> Engine::steps(std::span<const Shape> inputs) const {
-  const engine::Problem problem = state_->pose(inputs);
-  return state_->steps(problem, state_->executables.for_sizes(problem.sizes));
+  return state_->steps(state_->pose(inputs));
 }
 
 Context Engine::context() const { return Context(std::make_unique<Context::State>(state_)); }

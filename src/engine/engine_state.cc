@@ -14,7 +14,8 @@ using engine::Recipe;
 bool must_run_by_row(const Recipe& recipe) {
   if (recipe.max_batch < 1) fail("The largest batch can't be {}.", recipe.max_batch);
   const auto has_one_row = [](const TensorInfo& t) { return !t.shape.empty() && t.shape[0] == 1; };
-  return recipe.max_batch > 1 && !recipe.model.inputs().empty() &&
+  return recipe.max_batch > 1 && !has_control(recipe.model.state().graph) &&
+         !recipe.model.inputs().empty() &&
          std::ranges::all_of(recipe.model.inputs(), has_one_row) &&
          std::ranges::all_of(recipe.model.outputs(), has_one_row);
 }
@@ -69,6 +70,21 @@ int64_t take_rows(const Engine::State& state, std::span<Shape> shapes) {
   return rows;
 }
 
+/// A control node as a step, if users would look for it.
+std::optional<StepInfo> host_step(const ir::Graph& graph, ir::NodeId id) {
+  const ir::Node& node = graph[id];
+  StepInfo info{.kernel = "host"};
+  if (const auto* measure = node.as<ir::Measure>()) {
+    info.summary = "Wait for " + graph.symbols[measure->symbol];
+  } else if (node.as<ir::Repeat>() || node.as<ir::Break>() || node.as<ir::End>()) {
+    info.summary = ir::text(node.op, graph.symbols);
+  } else {
+    return std::nullopt;
+  }
+  for (const int origin : node.origins) info.nodes.push_back(graph.origins[origin].name);
+  return info;
+}
+
 }  // namespace
 
 Engine::State::State(Recipe given, const LoadOptions& options, std::string_view saved)
@@ -78,7 +94,12 @@ Engine::State::State(Recipe given, const LoadOptions& options, std::string_view 
       inputs(describe_ports(*this, graph().inputs)),
       outputs(describe_ports(*this, graph().outputs)),
       device(open_restored(options, recipe.precision, saved)),
-      executables(graph(), *device.backend, ranges, !device.is_cpu(), options.progress),
+      executables(graph(), device,
+                  std::span(ranges).first(has_control(graph()) ? 0 : ranges.size()),
+                  options.progress),
+      pieces(has_control(graph())
+                 ? std::make_unique<engine::Pieces>(graph(), device, ranges, options.progress)
+                 : nullptr),
       threads_(options.threads) {}
 
 engine::Problem Engine::State::pose(std::span<const Shape> shapes) const {
@@ -89,7 +110,11 @@ engine::Problem Engine::State::pose(std::span<const Shape> shapes) const {
   engine::Problem problem;
   if (runs_by_row) problem.rows = take_rows(*this, one_run);
   problem.sizes = ir::bind_symbols(graph(), one_run);
-  problem.output_shapes = engine::shapes_at(graph(), graph().outputs, problem.sizes);
+  for (const ir::Port& port : graph().outputs) {
+    const ir::Shape& shape = graph()[port.node].type.shape;
+    problem.output_shapes.push_back(pieces ? early_extents(pieces->script(), shape, problem.sizes)
+                                           : ir::evaluate(shape, problem.sizes));
+  }
   if (runs_by_row) {
     for (Shape& shape : problem.output_shapes) shape[0] = problem.rows;
   }
@@ -114,6 +139,26 @@ std::vector<StepInfo> Engine::State::steps(const engine::Problem& problem,
     }
     info.scratch = std::move(scratch[infos.size()]);
     infos.push_back(std::move(info));
+  }
+  return infos;
+}
+
+std::vector<StepInfo> Engine::State::steps(const engine::Problem& problem) const {
+  if (!pieces) return steps(problem, executables.for_sizes(problem.sizes));
+  std::vector<StepInfo> infos;
+  bool is_worked_out = false;
+  for (const auto& [kind, index, partner] : pieces->script().instructions) {
+    if (kind == flow::Instruction::Kind::control) {
+      const std::optional<StepInfo> info = is_worked_out ? std::nullopt : host_step(graph(), index);
+      if (info) infos.push_back(*info);
+    } else if (kind == flow::Instruction::Kind::run) {
+      const std::optional<ir::Sizes> sizes = pieces->guess(index, problem.sizes);
+      const std::vector<StepInfo> own =
+          sizes ? steps({*sizes}, pieces->executable(index, *sizes))
+                : std::vector<StepInfo>{{"Steps that are compiled when they first run"}};
+      infos.insert(infos.end(), own.begin(), own.end());
+    }
+    is_worked_out = kind == flow::Instruction::Kind::work_out;
   }
   return infos;
 }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engine/devices.h"
-#include "engine/executables.h"
+#include "engine/pieces.h"
 #include "engine/recipe.h"
 
 namespace stoker {
@@ -12,6 +12,7 @@ struct Problem {
   ir::Sizes sizes;
   /// How many times the graph runs, each time on the next row of every tensor.
   int64_t rows = 1;
+  /// With kOpen where only a run can tell.
   std::vector<Shape> output_shapes;
 };
 
@@ -27,6 +28,8 @@ class Engine::State {
   engine::Problem pose(std::span<const Shape> shapes) const;
   std::vector<StepInfo> steps(const engine::Problem& problem,
                               const program::Executable& executable) const;
+  /// With control nodes, each piece's once, and those points at which the host waits or decides.
+  std::vector<StepInfo> steps(const engine::Problem& problem) const;
   /// Throws if the engine was built for a GPU that isn't here.
   const program::Backend& runnable_backend() const;
   Tensor allocate(DataType type, Shape shape) const;
@@ -41,6 +44,8 @@ class Engine::State {
   const engine::Device device;
   /// After `device`, so that it is destroyed first.
   const engine::Executables executables;
+  /// What runs instead if the graph has control nodes.
+  const std::unique_ptr<const engine::Pieces> pieces;
 
  private:
   const int threads_;

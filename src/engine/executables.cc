@@ -21,10 +21,9 @@ std::string shapes_text(const ir::Graph& graph, const ir::Sizes& sizes) {
 
 }  // namespace
 
-Executables::Executables(const ir::Graph& graph, program::Backend& backend,
-                         std::span<const SizeRange> ranges, bool by_size_class,
-                         const Progress& progress)
-    : graph_(graph), backend_(backend) {
+Executables::Executables(const ir::Graph& graph, const Device& device,
+                         std::span<const SizeRange> ranges, const Progress& progress)
+    : graph_(graph), backend_(*device.backend), late_mutex_(*device.compiling) {
   std::map<Pins, ir::Graph> optimized;
   const auto compile = [&](const Pins& pins, const ir::Sizes& typical) {
     const auto is_same = [&](const Entry& e) { return e.pins == pins && e.typical == typical; };
@@ -35,12 +34,12 @@ Executables::Executables(const ir::Graph& graph, program::Backend& backend,
       optimized.emplace(pins, optimized_for(pins));
     }
     log(Severity::verbose, "Compiling for {}.", shapes_text(graph, typical));
-    built_.push_back({pins, typical, backend.compile(optimized.at(pins), typical, progress)});
+    built_.push_back({pins, typical, backend_.compile(optimized.at(pins), typical, progress)});
   };
 
   for (const SizeRange& range : ranges) {
     compile(range.pins, range.opt);
-    if (by_size_class) {
+    if (!device.is_cpu()) {
       for (const ir::Sizes& typical : size_classes(graph, range)) compile(range.pins, typical);
     }
     if (nearest(built_, range.max) == nullptr) compile(range.pins, range.max);

@@ -1,19 +1,17 @@
 #pragma once
 
-#include <mutex>
-
+#include "engine/devices.h"
 #include "engine/profiles.h"
-#include "program/backend.h"
 
 namespace stoker::engine {
 
 /// A graph's executables, one for each size class, and the choice among them. Threads share it.
 class Executables {
  public:
-  /// Compiles for each range's typical sizes and, with `by_size_class`, for others across it. The
-  /// graph and the back end must outlive this.
-  Executables(const ir::Graph& graph, program::Backend& backend, std::span<const SizeRange> ranges,
-              bool by_size_class, const Progress& progress);
+  /// Compiles for each range's typical sizes and, on a GPU, for others across it. The graph and the
+  /// device must outlive this.
+  Executables(const ir::Graph& graph, const Device& device, std::span<const SizeRange> ranges,
+              const Progress& progress);
 
   /// The one tuned for the nearest sizes. If none can run these, it compiles one that leaves every
   /// axis open.
@@ -36,7 +34,7 @@ class Executables {
   program::Backend& backend_;
   /// Never changes after the build, so sizes inside a profile take no lock.
   std::vector<Entry> built_;
-  mutable std::mutex late_mutex_;
+  std::mutex& late_mutex_;
   mutable std::vector<Entry> late_;
 };
 

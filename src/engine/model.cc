@@ -6,8 +6,8 @@
 #include "engine/model_state.h"
 #include "engine/naming.h"
 #include "engine/tensors.h"
+#include "flow/perform.h"
 #include "import/onnx/import.h"
-#include "reference/evaluate.h"
 
 namespace stoker {
 namespace engine {
@@ -107,7 +107,7 @@ NamedTensors Model::evaluate(const NamedTensors& inputs) const {
     literals.push_back(engine::to_literal(input));
   }
   NamedTensors results;
-  for (const ir::Literal& output : reference::evaluate(state_->graph, literals)) {
+  for (const ir::Literal& output : flow::evaluate(state_->graph, literals)) {
     results.add(outputs()[results.size()].name, engine::to_tensor(output));
   }
   return results;

@@ -1,7 +1,5 @@
 #include "engine/plan_cache.h"
 
-#include "engine/tensors.h"
-
 namespace stoker::engine {
 
 template <class Item, class ShapeOf>
@@ -31,10 +29,8 @@ const Binding& PlanCache::find(std::span<const Shape> shapes) {
 Binding PlanCache::bind(std::vector<Shape> shapes) const {
   Binding binding{.problem = engine_.pose(shapes)};
   binding.input_shapes = std::move(shapes);
-  for (size_t i = 0; i < engine_.outputs.size(); ++i) {
-    binding.output_bytes.push_back(
-        byte_count(engine_.outputs[i].type, binding.problem.output_shapes[i]));
-  }
+  if (engine_.pieces) return binding;  // Each piece is bound when a run reaches it.
+
   binding.executable = &engine_.executables.for_sizes(binding.problem.sizes);
   binding.plan = binding.executable->bind(binding.problem.sizes, workspace_);
   return binding;

@@ -10,8 +10,7 @@ namespace stoker::engine {
 struct Binding {
   std::vector<Shape> input_shapes;
   Problem problem;
-  /// By output, over all rows.
-  std::vector<size_t> output_bytes;
+  /// Both are null if the engine has pieces.
   const program::Executable* executable;
   std::unique_ptr<program::Plan> plan;
 };

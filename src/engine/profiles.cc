@@ -129,6 +129,9 @@ SizeRange size_range(const ir::Graph& graph, const Profile& profile) {
     if (range.min[i] == range.max[i]) range.pins[i] = range.min[i];
     if (range.min[i] == kOpen) range.min[i] = range.max[i] = range.opt[i];
   }
+  for (const ir::Node& node : graph.nodes) {
+    for (const int symbol : ir::symbols_defined(node.op)) range.pins[symbol] = kOpen;
+  }
   return range;
 }
 
@@ -173,8 +176,9 @@ std::vector<Shape> shapes_at(const ir::Graph& graph, std::span<const ir::Port> p
 
 bool is_valid(const ir::Graph& graph, const ir::Sizes& sizes) {
   try {
-    ir::bind_symbols(graph, shapes_at(graph, graph.inputs, sizes));
-    return true;
+    return std::ranges::all_of(graph.conditions, [&](const ir::Condition& condition) {
+      return ir::holds(condition, sizes);
+    });
   } catch (const Error&) {
     return false;
   }

@@ -163,6 +163,10 @@ Value softplus(Value x) {
   return apply(Function::relu, x) + apply(Function::log1p, tail);
 }
 
+Value softsign(Value x) { return x / (apply(Function::abs, x) + 1.0); }
+
+Value hard_sigmoid(Value x, double alpha, double beta) { return clamp(x * alpha + beta, 0.0, 1.0); }
+
 Value local_response_norm(Value x, int64_t size, double alpha, double beta, double bias) {
   // The channels are the width of an image that has one channel.
   const Value last = move_axis(x, 1, -1);

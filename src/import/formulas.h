@@ -101,6 +101,8 @@ Value log_sum_exp(Value x, const Axes& axes);
 Value leaky_relu(Value x, const Operand& slope);
 Value elu(Value x, double alpha);
 Value softplus(Value x);
+Value softsign(Value x);
+Value hard_sigmoid(Value x, double alpha, double beta);
 /// Divides each element by (bias + alpha * the mean square of `size` channels around it)^beta.
 Value local_response_norm(Value x, int64_t size, double alpha, double beta, double bias);
 

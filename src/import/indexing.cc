@@ -31,6 +31,14 @@ Value flat_index(const Values& coordinates, const Shape& shape) {
   return position;
 }
 
+Values coordinates_of(Value positions, const Shape& shape) {
+  Values coordinates(shape.size());
+  for (size_t axis = shape.size(); axis-- > 0; positions = positions / shape[axis]) {
+    coordinates[axis] = apply(Function::rem, positions, shape[axis]);
+  }
+  return coordinates;
+}
+
 Value positions_along(Value data, Value indices, int axis) {
   if (data.rank() != indices.rank()) {
     fail("the data has {} axes but the indices have {}", data.rank(), indices.rank());

@@ -13,6 +13,9 @@ Value wrap_index(Value index, const Dim& extent);
 /// end. If one is out of range, so is the position.
 Value flat_index(const Values& coordinates, const Shape& shape);
 
+/// The reverse, for positions that are in range.
+Values coordinates_of(Value positions, const Shape& shape);
+
 /// For each of `indices`, the position in `data` that has its coordinates but itself on `axis`.
 Value positions_along(Value data, Value indices, int axis);
 /// NumPy's take_along_axis.

@@ -17,24 +17,12 @@ std::optional<Dim> known_dim(Value scalar) {
   return dims ? std::optional(dims->front()) : std::nullopt;
 }
 
-Dim extent_of(Value scalar) {
-  const auto known = known_dim(scalar);
-  if (!known) fail("a size depends on the values of the inputs");
-  require_at_most(scalar, 0, *known, "a size must not be negative");
-  return *known;
-}
+Dim extent_of(Value scalar) { return scalar.builder().measure(as_index(only_element(scalar))); }
 
 Shape extents_of(Value vector) {
   Shape shape;
   for (const Value element : elements_of(vector)) shape.push_back(extent_of(element));
   return shape;
-}
-
-Dim dim_of(Value scalar) {
-  if (const auto known = known_dim(scalar)) return *known;
-  // Symbols are never negative, so it takes two.
-  const Value cut = clamp(as_index(scalar), Dim(-kMaxElements), Dim(kMaxElements));
-  return extent_of(maximum(cut, 0.0)) - extent_of(maximum(-cut, 0.0));
 }
 
 Dim is_negative(const Dim& dim) {

@@ -15,8 +15,7 @@ Values elements_of(Value x);
 /// which is measured while the network runs.
 Dim extent_of(Value scalar);
 Shape extents_of(Value vector);
-/// The same for an integer of either sign. Beyond `kMaxElements` it may be cut to that.
-Dim dim_of(Value scalar);
+
 /// An integer or boolean scalar, if the shapes decide it.
 std::optional<Dim> known_dim(Value scalar);
 

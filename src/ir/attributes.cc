@@ -51,6 +51,19 @@ bool is_view(const Op& op) {
          std::holds_alternative<Broadcast>(op) || std::holds_alternative<Slice>(op);
 }
 
+bool is_control(const Op& op) {
+  return std::visit([]<class Primitive>(const Primitive&) { return Control<Primitive>; }, op);
+}
+
+std::vector<int> symbols_defined(const Op& op) {
+  if (const auto* measure = std::get_if<Measure>(&op)) return {measure->symbol};
+  std::vector<int> symbols;
+  if (const auto* recall = std::get_if<Recall>(&op)) {
+    for (const int axis : recall->open) symbols.push_back(*recall->shape[axis].as_symbol());
+  }
+  return symbols;
+}
+
 size_t hash(const Op& op) {
   size_t result = op.index();
   const auto add = [&](const auto& leaf) { result = mix(result, hash_leaf(leaf)); };

@@ -39,10 +39,7 @@ void bind_input(const Graph& graph, const Port& port, std::span<const int64_t> a
 
 void check(const Graph& graph, const Condition& condition, const Sizes& sizes,
            std::span<const Source> sources) {
-  const int64_t left = condition.left.evaluate(sizes);
-  const int64_t right = condition.right.evaluate(sizes);
-  const bool equal = condition.kind == Condition::Kind::equal;
-  if (equal ? left == right : left <= right) return;
+  if (holds(condition, sizes)) return;
 
   std::string causes;
   for (const int symbol : (condition.left - condition.right).symbols()) {
@@ -50,14 +47,27 @@ void check(const Graph& graph, const Condition& condition, const Sizes& sizes,
     causes += fmt::format("{} axis {} of input '{}' is {}", causes.empty() ? " when" : " and",
                           source.axis, source.port->name, sizes[symbol]);
   }
-  const auto side = [&](const Dim& dim, int64_t value) {
-    return dim.is_constant() ? dim.text() : fmt::format("{} = {}", dim.text(graph.symbols), value);
-  };
-  fail("the model cannot run{}: {} ({} must {} {})", causes, condition.reason,
-       side(condition.left, left), equal ? "equal" : "be at most", side(condition.right, right));
+  fail("the model cannot run{}: {}", causes, complaint(condition, sizes, graph.symbols));
 }
 
 }  // namespace
+
+bool holds(const Condition& condition, const Sizes& sizes) {
+  const int64_t left = condition.left.evaluate(sizes);
+  const int64_t right = condition.right.evaluate(sizes);
+  return condition.kind == Condition::Kind::equal ? left == right : left <= right;
+}
+
+std::string complaint(const Condition& condition, const Sizes& sizes,
+                      std::span<const std::string> symbols) {
+  const auto side = [&](const Dim& dim) {
+    return dim.is_constant() ? dim.text()
+                             : fmt::format("{} = {}", dim.text(symbols), dim.evaluate(sizes));
+  };
+  return fmt::format("{} ({} must {} {})", condition.reason, side(condition.left),
+                     condition.kind == Condition::Kind::equal ? "equal" : "be at most",
+                     side(condition.right));
+}
 
 Sizes bind_symbols(const Graph& graph, std::span<const std::vector<int64_t>> input_shapes) {
   if (input_shapes.size() != graph.inputs.size()) {

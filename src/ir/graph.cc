@@ -1,5 +1,7 @@
 #include "ir/graph.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "ir/attributes.h"
 #include "ir/shape_rules.h"
@@ -58,6 +60,10 @@ NodeId Graph::add(Op op, std::vector<NodeId> operands, Origins from) {
   return size() - 1;
 }
 
+bool has_control(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes, is_control, &Node::op);
+}
+
 std::vector<std::vector<NodeId>> users_of(const Graph& graph) {
   std::vector<std::vector<NodeId>> users(graph.size());
   for (NodeId id = 0; id < graph.size(); ++id) {
@@ -72,20 +78,24 @@ void verify(const Graph& graph) {
       if (port.node < 0 || port.node >= graph.size()) fail("'{}' names no node", port.name);
     }
   }
-  const std::vector<bool> bound = verify_inputs(graph);
+  std::vector<bool> bound = verify_inputs(graph);
   const auto verify_dim = [&](const Dim& dim) {
     for (const int symbol : dim.symbols()) {
       if (symbol >= bound.size() || !bound[symbol]) fail("no input gives the symbol s{}", symbol);
     }
   };
-  for (NodeId id = 0; id < graph.size(); ++id) {
-    verify_node(graph, id);
-    Op op = graph[id].op;
-    for_each_dim(op, verify_dim);
-  }
   for (const Condition& condition : graph.conditions) {
     verify_dim(condition.left);
     verify_dim(condition.right);
+  }
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    verify_node(graph, id);
+    Op op = graph[id].op;
+    for (const size_t symbol : symbols_defined(op)) {
+      if (symbol >= bound.size() || bound[symbol]) fail("node {} defines no new symbol", id);
+      bound[symbol] = true;
+    }
+    for_each_dim(op, verify_dim);
   }
 }
 

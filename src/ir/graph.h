@@ -69,6 +69,9 @@ struct Graph {
   NodeId add(Op op, std::vector<NodeId> operands, Origins from = {});
 };
 
+/// Whether the host must steer it, because it has control nodes.
+bool has_control(const Graph& graph);
+
 /// For each node, the nodes that read it, once for each operand. Outputs aren't counted.
 std::vector<std::vector<NodeId>> users_of(const Graph& graph);
 

@@ -179,12 +179,103 @@ struct Attention {
   STOKER_RECORD(Attention, scale, zero_masked_rows)
 };
 
-using Op =
-    std::variant<Input, Constant, Iota, DimValue, Map, Cast, Reshape, Transpose, Broadcast, Slice,
-                 Concat, Pad, Gather, Reduce, MatMul, Conv, Pool, Softmax, Normalize, Attention>;
+/// Along the last axis, combines each element with all before it.
+struct PrefixScan {
+  Combine combine;
+  STOKER_RECORD(PrefixScan, combine)
+};
+
+/// The int64 indices of the `count` largest or smallest elements along the last axis, best first.
+/// NaN is the largest, and of equal elements the earlier comes first.
+struct TopK {
+  Dim count;
+  bool largest;
+  STOKER_RECORD(TopK, count, largest)
+};
+
+/// (values [B, M], int64 places [B, M]) gives [B, length]: at each place, the values of its row
+/// that name it, combined in order. A place outside [0, length) drops its value.
+struct Scatter {
+  Combine combine;
+  Dim length;
+  STOKER_RECORD(Scatter, combine, length)
+};
+
+/// Greedy non-maximum suppression. (scores [B, N], boxes [B, N, 4] as two lower and two upper
+/// bounds, threshold [B]), all float32, gives the int64 [B, count] indices of the boxes kept, best
+/// first, and then -1. A box goes if its score is NaN, or if its intersection over union with a
+/// kept one is above the threshold.
+struct Suppress {
+  Dim count;
+  STOKER_RECORD(Suppress, count)
+};
+
+// Control, which the host carries out in the order of the nodes. A graph that has any is cut into
+// graphs that have none (see flow/), so no pass or back end meets these. Only Recall has a value.
+// What is defined inside a block is seen outside it only through a slot.
+
+/// Gives a symbol the value of an int64 scalar, which must not be negative.
+struct Measure {
+  int symbol;
+  STOKER_RECORD(Measure, symbol)
+};
+
+/// A condition that can't be checked at bind: that `left` equals `right`, or is at most that.
+struct Require {
+  Dim left, right;
+  bool exactly;
+  std::string reason;
+  STOKER_RECORD(Require, left, right, exactly, reason)
+};
+
+/// Begins a block that runs `times` times. A branch runs once or never.
+struct Repeat {
+  Dim times;
+  STOKER_RECORD(Repeat, times)
+};
+
+/// Leaves the block for good unless `condition` is 0.
+struct Break {
+  Dim condition;
+  STOKER_RECORD(Break, condition)
+};
+
+struct End {
+  STOKER_RECORD(End)
+};
+
+/// Puts its operand in a slot, or joins it along axis 0 to what is there.
+struct Assign {
+  int slot;
+  bool appends;
+  STOKER_RECORD(Assign, slot, appends)
+};
+
+/// Takes the tensor out of a slot. On the `open` axes, `shape` has symbols that get their values
+/// from it, or 0 if the slot is empty.
+struct Recall {
+  int slot;
+  DataType type;
+  Shape shape;
+  Axes open;
+  STOKER_RECORD(Recall, slot, type, shape, open)
+};
+
+template <class T>
+concept Control = std::is_same_v<T, Measure> || std::is_same_v<T, Require> ||
+                  std::is_same_v<T, Repeat> || std::is_same_v<T, Break> || std::is_same_v<T, End> ||
+                  std::is_same_v<T, Assign> || std::is_same_v<T, Recall>;
+
+using Op = std::variant<Input, Constant, Iota, DimValue, Map, Cast, Reshape, Transpose, Broadcast,
+                        Slice, Concat, Pad, Gather, Reduce, MatMul, Conv, Pool, Softmax, Normalize,
+                        Attention, PrefixScan, TopK, Scatter, Suppress, Measure, Require, Repeat,
+                        Break, End, Assign, Recall>;
 
 std::string_view name_of(const Op& op);
 /// Reshape, Transpose, Broadcast or Slice.
 bool is_view(const Op& op);
+bool is_control(const Op& op);
+/// The symbols that a Measure or Recall gives values to.
+std::vector<int> symbols_defined(const Op& op);
 
 }  // namespace stoker::ir

@@ -185,6 +185,60 @@ class Rules {
     return {query.element, {q[0], q[1], q[2], width}};
   }
 
+  Type operator()(const PrefixScan& op) const {
+    expect_known(op.combine);
+    expect(first_of(1).rank() > 0, "a scalar has no axis");
+    return at(0);
+  }
+
+  Type operator()(const TopK& op) const {
+    expect(first_of(1).rank() > 0, "a scalar has no axis");
+    Shape shape = at(0).shape;
+    expect(!is_negative(shape.back() - op.count), "the axis has too few elements");
+    shape.back() = op.count;
+    return {DataType::int64, shape};
+  }
+
+  Type operator()(const Scatter& op) const {
+    const Type& values = first_of(2);
+    expect_known(op.combine);
+    expect(values.rank() == 2 && at(1) == Type{DataType::int64, values.shape},
+           "each value of a matrix needs an int64 place");
+    return {values.element, {values.shape[0], op.length}};
+  }
+
+  Type operator()(const Suppress& op) const {
+    const Shape& scores = first_of(3).shape;
+    expect_one_element_type();
+    expect(at(0).element == DataType::float32 && scores.size() == 2 &&
+               at(1).shape == Shape{scores[0], scores[1], 4} && at(2).shape == Shape{scores[0]},
+           "the scores, boxes and thresholds don't fit");
+    return {DataType::int64, {scores[0], op.count}};
+  }
+
+  template <Control Effect>
+  Type operator()(const Effect& /*op*/) const {
+    return source(DataType::boolean, {});
+  }
+
+  Type operator()(const Measure& /*op*/) const {
+    expect(first_of(1) == Type{DataType::int64, {}}, "a size must be an int64 scalar");
+    return {DataType::boolean, {}};
+  }
+
+  Type operator()(const Assign& op) const {
+    expect(first_of(1).rank() > 0 || !op.appends, "a scalar has no axis");
+    return {DataType::boolean, {}};
+  }
+
+  Type operator()(const Recall& op) const {
+    for (const int axis : op.open) {
+      expect(axis >= 0 && axis < op.shape.size() && op.shape[axis].as_symbol(),
+             "an open axis must be a symbol");
+    }
+    return source(op.type, op.shape);
+  }
+
  private:
   const Type& at(size_t index) const { return *operands_[index]; }
 

@@ -18,6 +18,8 @@ class Printer {
   std::string operator()(DataType type) const { return std::string(stoker::name_of(type)); }
   std::string operator()(Function function) const { return std::string(info(function).name); }
 
+  std::string operator()(const std::string& text) const { return text; }
+
   std::string operator()(Combine combine) const {
     static constexpr std::array kNames = {"sum", "product", "min", "max"};
     return kNames.at(static_cast<size_t>(combine));

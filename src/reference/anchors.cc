@@ -255,4 +255,27 @@ Literal compute(const ir::Attention& op, const Call& call) {
   });
 }
 
+Literal compute(const ir::PrefixScan& op, const Call& call) {
+  return computed(call, [&]<class T>(std::vector<T>& out) {
+    out = widen<T>(call.operands[0]);
+    for (int64_t i = 0; i < std::ssize(out); ++i) {
+      if (i % call.shape.back() != 0) out[i] = combined(op.combine, call.type, out[i - 1], out[i]);
+    }
+  });
+}
+
+Literal compute(const ir::Scatter& op, const Call& call) {
+  return computed(call, [&]<class T>(std::vector<T>& out) {
+    std::ranges::fill(out, identity<T>(op.combine, call.type));
+    const std::vector<T> values = widen<T>(call.operands[0]);
+    const std::span<const int64_t> places = call.operands[1].as<int64_t>();
+    const int64_t width = call.operands[0].shape[1];
+    for (int64_t i = 0; i < std::ssize(values); ++i) {
+      if (places[i] < 0 || places[i] >= call.shape[1]) continue;
+      T& total = out[i / width * call.shape[1] + places[i]];
+      total = combined(op.combine, call.type, total, values[i]);
+    }
+  });
+}
+
 }  // namespace stoker::reference

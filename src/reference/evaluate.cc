@@ -16,6 +16,11 @@ Literal compute(const ir::Input& op, const Call& /*call*/) {
   fail("input {} has no value", op.index);
 }
 
+template <ir::Control Effect>
+Literal compute(const Effect& /*op*/, const Call& /*call*/) {
+  fail("{} is not computed but carried out", Effect::kName);
+}
+
 Literal compute(const ir::Constant& op, const Call& /*call*/) { return op.value; }
 
 Literal compute(const ir::Iota& /*op*/, const Call& call) {
@@ -42,6 +47,8 @@ Literal compute(const ir::Cast& op, const Call& call) {
       [&](void* out) { convert(x.bytes.data.get(), x.type, out, op.type, call.count()); });
 }
 
+}  // namespace
+
 ir::Sizes bind_inputs(const ir::Graph& graph, std::span<const Literal> inputs) {
   std::vector<Extents> shapes;
   for (const Literal& input : inputs) shapes.push_back(input.shape);
@@ -55,8 +62,6 @@ ir::Sizes bind_inputs(const ir::Graph& graph, std::span<const Literal> inputs) {
   }
   return sizes;
 }
-
-}  // namespace
 
 int64_t Call::count() const { return ir::product(ir::to_shape(shape)).value(); }
 
@@ -90,7 +95,11 @@ Literal evaluate(const ir::Op& op, std::span<const Literal> operands, const ir::
 }
 
 std::vector<Literal> evaluate(const ir::Graph& graph, std::span<const Literal> inputs) {
-  const ir::Sizes sizes = bind_inputs(graph, inputs);
+  return evaluate(graph, inputs, bind_inputs(graph, inputs));
+}
+
+std::vector<Literal> evaluate(const ir::Graph& graph, std::span<const Literal> inputs,
+                              const ir::Sizes& sizes) {
   std::vector<ir::NodeId> last_use(graph.size());
   for (ir::NodeId id = 0; id < graph.size(); ++id) {
     for (const ir::NodeId operand : graph[id].inputs) last_use[operand] = id;

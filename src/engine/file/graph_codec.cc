@@ -57,6 +57,8 @@ class Encoder {
       to.texts.push_back(enum_name(value));
     } else if constexpr (std::is_same_v<T, ir::Dim>) {
       to.texts.push_back(value.text());
+    } else if constexpr (std::is_same_v<T, std::string>) {
+      to.texts.push_back(value);
     } else if constexpr (std::is_same_v<T, Bytes>) {
       to.data.push_back(data_.add(value.text()));
     } else {
@@ -139,6 +141,8 @@ class Decoder {
       for (const std::string& text : from.texts) values.push_back(enum_named<T>(text));
     } else if constexpr (std::is_same_v<T, ir::Dim>) {
       for (const std::string& text : from.texts) values.push_back(dim(text));
+    } else if constexpr (std::is_same_v<T, std::string>) {
+      values = from.texts;
     } else if constexpr (std::is_same_v<T, Bytes>) {
       for (const manifest::Extent& extent : from.data) values.push_back(slice_of(data_, extent));
     } else {

@@ -69,4 +69,17 @@ Value without_axes(Value x, Value axes) {
   return reshape(x, kept > 0 ? extents_of(stack(shape, 0)) : Shape());
 }
 
+Value around_axis(Value x, Value axis) {
+  const Values is_chosen = axis_flags(only_element(axis), x.rank());
+  Values shape(3, dim_value(x.builder(), 1));
+  Value is_past = scalar(x.builder(), DataType::boolean, 0);
+  for (int i = 0; i < x.rank(); ++i) {
+    const Value group = as_index(is_past) * 2.0 + as_index(is_chosen[i]);
+    for (int j = 0; j < 3; ++j)
+      shape[j] = select(equal(group, Dim(j)), shape[j] * x.dim(i), shape[j]);
+    is_past = is_past | is_chosen[i];
+  }
+  return reshape(x, extents_of(stack(shape, 0)));
+}
+
 }  // namespace stoker::import::onnx

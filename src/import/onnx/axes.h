@@ -25,4 +25,7 @@ Values axis_flags(Value axes, int rank);
 /// `x` without the axes that `axes` names, which must have extent 1.
 Value without_axes(Value x, Value axes);
 
+/// `x` as [everything before `axis`, that axis, everything after].
+Value around_axis(Value x, Value axis);
+
 }  // namespace stoker::import::onnx

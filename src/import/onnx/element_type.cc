@@ -139,8 +139,11 @@ Typed encode(Value x, ElementType type, const Rounding& rounding) {
   const Narrow& format = *type.narrow;
   Value code;
   if (format.kind == integer) {
-    const double least = range_of(type).first;
-    code = ((cast(x, DataType::int32) - least) & Dim((1 << format.bits) - 1)) + least;
+    const auto [least, greatest] = range_of(type);
+    const Value whole = cast(x, DataType::int32);
+    // Integers wrap. A float out of range is undefined, and ONNX's reference makes it 0.
+    code = is_float(x.element()) ? where((whole >= least) & (whole <= greatest), whole, 0.0)
+                                 : ((whole - least) & (greatest - least)) + least;
   } else {
     const Value real = x.element() == DataType::float64 ? x : as_float(x);
     code = format.kind == power ? encode_power(real, format, rounding)

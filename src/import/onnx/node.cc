@@ -19,6 +19,12 @@ const Variable& Node::variable(int index) const {
   return scope_.find(index < input_count() ? proto_.inputs[index] : "");
 }
 
+Variables Node::variables(int first) const {
+  Variables all;
+  for (int i = first; i < input_count(); ++i) all.push_back(variable(i));
+  return all;
+}
+
 Value Node::optional(int index) const {
   if (!variable(index)) return {};
   return widens_ ? widen(variable(index).value()) : variable(index).value();

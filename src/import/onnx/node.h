@@ -26,6 +26,8 @@ class Node {
   std::string_view first_output() const { return output_count() > 0 ? proto_.outputs[0] : ""; }
 
   const Variable& variable(int index) const;
+  /// The inputs from `first` on.
+  Variables variables(int first) const;
   Value operator[](int index) const;
   /// An input that must have `rank` axes, or at least so many.
   Value ranked(int index, int rank) const;

@@ -6,8 +6,10 @@ namespace stoker::import::onnx {
 namespace {
 
 constexpr const Family* kFamilies[] = {
-    &kArithmetic, &kActivations, &kTypes,    &kGenerators,   &kShapes,        &kSlicing,
-    &kGathering,  &kReductions,  &kProducts, &kConvolutions, &kNormalization, &kResizing,
+    &kArithmetic, &kActivations,  &kTypes,         &kPacking,     &kGenerators, &kShapes,
+    &kSlicing,    &kGathering,    &kScattering,    &kReductions,  &kOrdering,   &kProducts,
+    &kAttention,  &kConvolutions, &kNormalization, &kResizing,    &kSampling,   &kDetection,
+    &kSignal,     &kNgrams,       &kRecurrent,     &kControlFlow, &kSequences,
 };
 
 std::string full_name(const NodeProto& node) {

@@ -49,7 +49,8 @@ const Operator* find_operator(const NodeProto& node);
 /// Throws, listing every node whose operator is unknown, or if an opset is.
 void check_supported(const ModelProto& model);
 
-extern const Family kActivations, kArithmetic, kConvolutions, kGenerators, kGathering,
-    kNormalization, kProducts, kReductions, kResizing, kShapes, kSlicing, kTypes;
+extern const Family kActivations, kArithmetic, kAttention, kControlFlow, kConvolutions, kDetection,
+    kGathering, kGenerators, kNgrams, kNormalization, kOrdering, kPacking, kProducts, kRecurrent,
+    kReductions, kResizing, kSampling, kScattering, kSequences, kShapes, kSignal, kSlicing, kTypes;
 
 }  // namespace stoker::import::onnx

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "import/capacity.h"
+#include "import/onnx/control.h"
 #include "import/onnx/operators.h"
 
 namespace stoker::import::onnx {
@@ -69,14 +70,28 @@ const AttributeProto* Scope::attribute(const NodeProto& node, std::string_view n
   return given != nullptr ? given : find_attribute(call_->function.defaults, own->reference);
 }
 
-Variables Scope::lower(const GraphProto& graph) {
-  for (const NodeProto& node : graph.nodes) {
+void Scope::define_outputs(const NodeProto& node, Variables results) {
+  results.resize(node.outputs.size());
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (results[i].tensor.value) check_capacity(results[i].value().shape());
+    define(node.outputs[i], std::move(results[i]));
+  }
+}
+
+Variables Scope::lower(const GraphProto& graph, size_t first) {
+  for (size_t i = first; i < graph.nodes.size(); ++i) {
+    const NodeProto& node = graph.nodes[i];
     try {
-      Variables results = lower_node(node);
-      results.resize(node.outputs.size());
-      for (size_t i = 0; i < results.size(); ++i) {
-        if (results[i].tensor.value) check_capacity(results[i].value().shape());
-        define(node.outputs[i], std::move(results[i]));
+      try {
+        define_outputs(node, lower_node(node));
+      } catch (const RanksDiffer& fork) {
+        // The rest of the graph moves into the branches. PyTorch exports each squeeze of an open
+        // axis like this, and usually only one side suits what follows.
+        return choose(importer_.builder, fork.condition, [&](bool taken) {
+          Scope side(*this, nullptr);
+          side.define_outputs(node, fork.branch(taken));
+          return side.lower(graph, i + 1);
+        });
       }
     } catch (const Error& error) {
       fail("{}: {}", describe(node), error.what());

@@ -45,8 +45,8 @@ class Scope {
   bool defines(std::string_view name) const { return variables_.contains(name); }
   void define(std::string_view name, Variable variable);
   void define_initializers(const GraphProto& graph);
-  /// Lowers the nodes, and returns the outputs.
-  Variables lower(const GraphProto& graph);
+  /// Lowers the nodes from number `first` on, and returns the outputs.
+  Variables lower(const GraphProto& graph, size_t first = 0);
 
   /// Lowers a graph that sees this scope's names.
   Variables lower_subgraph(const GraphProto& graph, const Variables& arguments) const;
@@ -66,6 +66,7 @@ class Scope {
 
   Scope(const Scope& around, const Call* call);
   Variables lower_with(const GraphProto& graph, const Variables& arguments);
+  void define_outputs(const NodeProto& node, Variables results);
   Variables lower_node(const NodeProto& node) const;
   Variables call(const FunctionProto& function, const NodeProto& node) const;
 

@@ -4,8 +4,6 @@
 namespace stoker::import::onnx {
 namespace {
 
-Value hard_sigmoid(Value x, double alpha, double beta) { return clamp(x * alpha + beta, 0.0, 1.0); }
-
 Value gelu(const Node& n) {
   const bool exact = n.choice("approximate", {"none", "tanh"}) == "none";
   return apply(exact ? Function::gelu : Function::gelu_tanh, n[0]);
@@ -72,7 +70,7 @@ constexpr Operator kOperators[] = {
     {"Sigmoid", [](const Node& n) { return apply(Function::sigmoid, n[0]); }},
     {"Softmax", along_axis<softmax>},
     {"Softplus", [](const Node& n) { return softplus(n[0]); }, kWiden},
-    {"Softsign", [](const Node& n) { return n[0] / (apply(Function::abs, n[0]) + 1.0); }, kWiden},
+    {"Softsign", [](const Node& n) { return softsign(n[0]); }, kWiden},
     {"SwiGLU", [](const Node& n) { return swish(n) * n[1]; }, kWiden},
     {"Swish", swish, kWiden},
     {"Tanh", [](const Node& n) { return apply(Function::tanh, n[0]); }},

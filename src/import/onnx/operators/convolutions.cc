@@ -35,7 +35,8 @@ Variables causal_conv_with_state(const Node& n) {
   check_window(x, window);
   const int64_t history = reach(window, 0) - 1;
   const Value all = n.optional(3) ? join({n[3], x}, 2) : pad_axis(x, 2, history, 0, 0.0);
-  const Value y = convolve(all, n[1], n.optional(2), window, fixed(x.dim(1), "the channel count"));
+  const int64_t channels = fixed(x.dim(1), "the channel count");
+  const Value y = x.dim(2) == 0 ? x : convolve(all, n[1], n.optional(2), window, channels);
   const bool is_plain = n.choice("activation", {"none", "silu", "swish"}) == "none";
   return {is_plain ? y : apply(Function::silu, y), slice(all, 2, x.dim(2), history)};
 }

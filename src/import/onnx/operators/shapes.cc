@@ -110,8 +110,7 @@ Value expand(const Node& n) {
       require_equal(x, (want - have) * (want - 1), 0, kReason);
       target[axis] = have;
     } else if (have.as_symbol()) {
-      require_equal(x, (have - want) * (have - 1), 0, kReason);
-      x = gather(x, minimum(iota(n.builder(), want), have - 1), axis);
+      x = stretch(x, axis, want, kReason);
     }
   }
   return broadcast(x, target);

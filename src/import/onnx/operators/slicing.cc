@@ -82,25 +82,31 @@ Variables split_node(const Node& n) {
   return {parts.begin(), parts.end()};
 }
 
-/// Which element of an axis of `extent` the padding mode puts at each of `positions`.
-Value source_of(Value positions, const Dim& extent, std::string_view mode) {
-  if (mode == "edge") return clamp(positions, 0.0, extent - 1);
-  if (mode == "wrap") return modulo(positions, extent);
-  const Value phase = apply(Function::rem, apply(Function::abs, positions), extent * 2 - 2);
-  return minimum(phase, -phase + (extent * 2 - 2));
+/// Which of `count` elements a padding mode puts at each of `positions`.
+Value source_of(Value positions, Value count, std::string_view mode) {
+  if (mode == "edge") return clamp(positions, 0.0, count - 1.0);
+  if (mode == "wrap") return modulo(positions, count);
+  const Value period = count * 2.0 - 2.0;
+  const Value phase = apply(Function::rem, apply(Function::abs, positions), period);
+  return minimum(phase, period - phase);
 }
 
 /// Negative amounts crop.
-Value pad_or_crop(Value x, int axis, const Dim& before, const Dim& after, std::string_view mode,
+Value pad_or_crop(Value x, int axis, Value before, Value after, std::string_view mode,
                   const Operand& fill) {
-  const Dim skipped = ir::max(0 - before, 0);
-  const Dim kept = x.dim(axis) - skipped - ir::max(0 - after, 0);
-  require_at_most(x, 0, kept, "negative pads must not remove more than there is");
-  x = slice(x, axis, skipped, kept);
-  const Dim head = ir::max(before, 0), tail = ir::max(after, 0);
-  if (head == 0 && tail == 0) return x;
-  if (mode == "constant") return pad_axis(x, axis, head, tail, fill);
-  return gather(x, source_of(iota(x.builder(), head + kept + tail) - head, kept, mode), axis);
+  const auto head = known_dim(before), tail = known_dim(after);
+  if (head == Dim(0) && tail == Dim(0)) return x;
+  const Dim extent = x.dim(axis), length = extent_of(before + after + extent);
+  if (mode == "constant" && head && tail) {
+    const Value padded = pad_axis(x, axis, ir::max(*head, 0), ir::max(*tail, 0), fill);
+    return slice(padded, axis, ir::max(0 - *head, 0), length);
+  }
+  const Value positions = iota(x.builder(), length) - before;
+  if (mode == "constant") {
+    return gather(pad_axis(x, axis, 1, 1, fill), clamp(positions, -1.0, extent) + 1.0, axis);
+  }
+  const Value skipped = maximum(-before, 0.0), kept = minimum(after, 0.0) - skipped + extent;
+  return gather(x, source_of(positions - skipped, kept, mode) + skipped, axis);
 }
 
 Value pad(const Node& n) {
@@ -119,7 +125,7 @@ Value pad(const Node& n) {
   const Values before = spread_over_axes({pads.begin(), middle}, axes, filled_list(n, x.rank(), 0));
   const Values after = spread_over_axes({middle, pads.end()}, axes, filled_list(n, x.rank(), 0));
   for (int axis = 0; axis < x.rank(); ++axis) {
-    x = pad_or_crop(x, axis, dim_of(before[axis]), dim_of(after[axis]), mode, fill);
+    x = pad_or_crop(x, axis, before[axis], after[axis], mode, fill);
   }
   return x;
 }

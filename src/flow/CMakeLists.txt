@@ -1,0 +1,1 @@
+stoker_layer(flow stoker_reference)
