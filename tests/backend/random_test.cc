@@ -2,10 +2,12 @@
 
 #include <gtest/gtest.h>
 
+#include "backend/interpreter.h"
 #include "backend/trial.h"
 #include "cpu/backend.h"
 #include "cuda/backend.h"
 #include "reference/evaluate.h"
+#include "support/dice.h"
 #include "support/random_graph.h"
 
 namespace stoker::testing {
@@ -40,6 +42,42 @@ std::string check(program::Backend& backend, Precision precision, const RandomGr
   return {};
 }
 
+/// The strictest rules that a GPU may set, varied by `seed`.
+program::FusionRules varied_rules(uint32_t seed) {
+  Dice dice(seed);
+  const bool accepts = dice.below(4) != 0;
+  const bool computes = dice.flip();
+  return {.accepts = [=](const ir::Op& /*op*/, auto /*operands*/) { return accepts; },
+          .computes_operand =
+              [=](const ir::Graph& graph, ir::NodeId anchor, int /*operand*/) {
+                const ir::Node& node = graph[anchor];
+                return computes && node.as<ir::MatMul>() == nullptr &&
+                       node.as<ir::Conv>() == nullptr && node.as<ir::Attention>() == nullptr;
+              },
+          .row_alignment = 16,
+          .activation_type = dice.one_of({DataType::float32, DataType::float16}),
+          .concurrent = true};
+}
+
+/// Needs no device, so it also covers the layouts, orders and sharing that only a GPU uses.
+std::string check_fuser(const RandomGraph& random) {
+  const ir::Graph open = passes::optimize(random.graph);
+  const program::FusionRules rules = varied_rules(random.graph.size());
+  const Precision precision = is_half(rules.activation_type) ? Precision::fp16 : Precision::fp32;
+  for (size_t i = 0; i < random.sizes.size(); ++i) {
+    const ir::Sizes& sizes = random.sizes[i];
+    const ir::Graph graph = i < 2 ? open : passes::specialize(open, ir::to_shape(sizes));
+    const program::Program program = program::lower(graph, rules, sizes);
+    const std::string fault =
+        difference(interpret(program, graph, sizes, random.inputs[i], i),
+                   reference::evaluate(random.graph, random.inputs[i]), precision);
+    if (!fault.empty())
+      return fmt::format("{}, at sizes {}\n{}", fault, ir::text(ir::to_shape(sizes)),
+                         text(program));
+  }
+  return {};
+}
+
 class RandomGraphs : public ::testing::TestWithParam<int> {
  protected:
   static void expect_no_fault(int count, const Check& each) {
@@ -54,6 +92,8 @@ class RandomGraphs : public ::testing::TestWithParam<int> {
     });
   }
 };
+
+TEST_P(RandomGraphs, fuser) { expect_no_fault(30 * kShards, check_fuser); }
 
 TEST_P(RandomGraphs, cpu_fp32) {
   expect_no_fault(50 * kShards, [](const RandomGraph& random) {
