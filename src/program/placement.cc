@@ -205,8 +205,10 @@ class Placer {
       if (needs_[input].rows && needs_rows(graph_, rules_, id, operand)) continue;
       Facts& facts = facts_[input];
       (rules_.computes_operand(graph_, id, operand) ? facts.computed : facts.addressed) = true;
-      // Masked scores lie far outside the range of 16 bits.
+      // Masked scores lie far outside the range of 16 bits. A spelled-out softmax takes their peak.
+      const auto* reduce = node.as<ir::Reduce>();
       facts.wide |= node.as<ir::Softmax>() != nullptr ||
+                    (reduce != nullptr && reduce->combine == ir::Combine::max) ||
                     (node.as<ir::Attention>() != nullptr && operand == 3);
     }
   }
