@@ -55,7 +55,8 @@ SetCheck check_set(const Options& options, const Engine& engine, Context& contex
         options.tolerance.value_or(default_tolerance(engine.precision(), output.type()));
     OutputCheck& check = result.outputs.emplace_back(compare(output, expected));
     check.name = name;
-    check.passed = check.error <= limit;
+    // Near zero the expected values are noisy themselves, as ONNX Runtime's sigmoid is.
+    check.passed = check.error <= limit || check.max_error <= limit / 100;
     const std::string finding = output.shape() != expected.shape()
                                     ? "the shape should be " + to_string(expected.shape())
                                     : fmt::format("error {:.2e} (limit {:g}), max {:.2e}",

@@ -1,6 +1,7 @@
 #include "cpu/team.h"
 
 #include <omp.h>
+#include <pthread.h>
 
 #include <exception>
 #include <numeric>
@@ -9,6 +10,18 @@
 #include "base/files.h"
 
 namespace stoker::cpu {
+namespace {
+
+/// A forked child inherits OpenMP's record of the forking thread's workers but not the workers, and
+/// would wait for them for ever. Threads that the child starts get their own.
+bool has_lost_its_workers() {
+  static thread_local bool lost = false;
+  [[maybe_unused]] static const int registered =
+      pthread_atfork(nullptr, nullptr, [] { lost = true; });
+  return lost;
+}
+
+}  // namespace
 
 std::byte* Scratch::reserve(size_t bytes) {
   if (bytes > capacity_) {
@@ -39,7 +52,7 @@ void Team::parallel_for(int64_t count, const std::function<void(int64_t, Worker&
       body(task, worker);
     }
   };
-  if (count <= 1 || size() == 1) return run_share(0, 1);
+  if (count <= 1 || size() == 1 || has_lost_its_workers()) return run_share(0, 1);
 
   // Always the whole team: OpenMP ends the threads that a smaller one leaves out.
   std::exception_ptr error;

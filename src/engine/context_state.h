@@ -7,7 +7,7 @@
 namespace stoker {
 
 /// The work behind Context, whose methods hold `mutex` around each use.
-class Context::State {
+class [[gnu::visibility("hidden")]] Context::State {
  public:
   /// Where an output goes if the caller gave it no memory.
   enum class NewOutputs : uint8_t { on_host, on_device };

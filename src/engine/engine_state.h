@@ -18,7 +18,7 @@ struct Problem {
 
 }  // namespace engine
 
-class Engine::State {
+class [[gnu::visibility("hidden")]] Engine::State {
  public:
   /// `saved` is the disposable section of an engine file, or empty.
   State(engine::Recipe given, const LoadOptions& options, std::string_view saved);

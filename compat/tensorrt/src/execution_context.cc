@@ -42,16 +42,14 @@ class ExecutionContext final : public Reporting<nvinfer1::IExecutionContext> {
 
   bool execute(int32_t rows, void* const* bindings) noexcept override {
     return locked(__func__, [&] {
-      set_rows(rows);
-      run(by_array(bindings, Generation::by_binding, kThreadStream));
+      run_rows(rows, by_array(bindings, Generation::by_binding, kThreadStream));
       launcher_.wait(kThreadStream);
     });
   }
   bool enqueue(int32_t rows, void* const* bindings, cudaStream_t stream,
                cudaEvent_t* consumed) noexcept override {
     return locked(__func__, [&] {
-      set_rows(rows);
-      run(by_array(bindings, Generation::by_binding, stream, consumed));
+      run_rows(rows, by_array(bindings, Generation::by_binding, stream, consumed));
     });
   }
   bool enqueueV2(void* const* bindings, cudaStream_t stream,
@@ -198,29 +196,28 @@ class ExecutionContext final : public Reporting<nvinfer1::IExecutionContext> {
     return bindings_->byte_count(index, all[index], narrow);
   }
 
-  void set_input(size_t index, Shape shape) {
+  void set_input(size_t index, const Dims64& dims, Generation generation) {
+    Shape shape = bindings_->accept(profile_, index, dims);
+    generation_ = generation;
     if (shape == inputs()[index]) return;
     inputs_by_profile_[profile_][index] = std::move(shape);
     forget_shapes();
   }
-  void set_input(size_t index, const Dims64& dims, Generation generation) {
-    set_input(index, bindings_->accept(profile_, index, dims));
-    generation_ = generation;
-  }
-  void set_rows(int32_t rows) {
+  /// The batch holds for this call alone, so a later executeV2 runs the shapes that were set.
+  void run_rows(int32_t rows, const Launch& launch) {
     if (rows < 1) fail("The batch size can't be {}.", rows);
-    for (size_t i = 0; i < inputs().size(); ++i) {
-      Shape shape = inputs()[i];
-      if (shape.empty() || is_open({shape.begin() + 1, shape.end()})) continue;
-      // Programs pass 1 for a batch that the model or their own dimensions already give.
-      const bool is_given =
-          bindings_->tensor(i).shape[0] != kOpen ||
-          (generation_ != Generation::unknown && !bindings_->has_implicit_batch());
-      if (rows == 1 && is_given && shape[0] != kOpen) continue;
-      shape[0] = rows;
-      bindings_->check_range(profile_, i, shape);
-      set_input(i, std::move(shape));
+    std::vector<Shape> shapes = inputs();
+    // Programs pass 1 for a batch that the model or their own dimensions already give.
+    const bool has_set = generation_ != Generation::unknown && !bindings_->has_implicit_batch();
+    for (size_t i = 0; i < shapes.size(); ++i) {
+      if (shapes[i].empty()) continue;
+      const bool is_given = bindings_->tensor(i).shape[0] != kOpen || has_set;
+      if (rows > 1 || !is_given || shapes[i][0] == kOpen) shapes[i][0] = rows;
     }
+    require_closed(shapes);
+    for (size_t i = 0; i < shapes.size(); ++i) bindings_->check_range(profile_, i, shapes[i]);
+    shapes = bindings_->all_shapes(std::move(shapes));
+    launch_at(shapes, launch);
   }
 
   Generation generation() const {
@@ -252,18 +249,21 @@ class ExecutionContext final : public Reporting<nvinfer1::IExecutionContext> {
             .input_consumed = consumed == nullptr ? nullptr : *consumed};
   }
 
-  void run(Launch launch) {
-    for (size_t i = 0; i < inputs().size(); ++i) {
-      const auto open = std::ranges::find(inputs()[i], kOpen);
-      if (open == inputs()[i].end()) continue;
-      const size_t axis = open - inputs()[i].begin();
-      fail(
-          "Axis {} ('{}') of input '{}' is open. Set it with setInputShape or "
-          "setBindingDimensions.",
-          axis, bindings_->tensor(i).axes[axis], bindings_->tensor(i).name);
+  void require_closed(std::span<const Shape> inputs) const {
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const size_t axis = std::ranges::find(inputs[i], kOpen) - inputs[i].begin();
+      if (axis == inputs[i].size()) continue;
+      fail("Axis {} ('{}') of input '{}' is open. Call setInputShape or setBindingDimensions.",
+           axis, bindings_->tensor(i).axes[axis], bindings_->tensor(i).name);
     }
+  }
+  void run(const Launch& launch) {
+    require_closed(inputs());
     last_run_ = shapes();
-    launch.shapes = last_run_;
+    launch_at(last_run_, launch);
+  }
+  void launch_at(std::span<Shape> shapes, Launch launch) {
+    launch.shapes = shapes;
     launch.profiler = profiler_;
     launcher_.enqueue(launch);
   }

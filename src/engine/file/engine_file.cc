@@ -7,7 +7,7 @@
 #include "engine/file/enum_names.h"
 #include "engine/file/graph_codec.h"
 #include "engine/model_state.h"
-#include "import/onnx/import.h"
+#include "import/foreign.h"
 
 namespace stoker::engine {
 namespace {
@@ -65,17 +65,11 @@ EngineFile read_manifest(const manifest::ManifestT& stored, const Bytes& data) {
   return file;
 }
 
-[[noreturn]] void refuse_foreign(const Bytes& bytes) {
-  try {
-    import::import_onnx(bytes, std::nullopt);
-  } catch (const Error& error) {
-    fail("It is not a Stoker engine. {}", error.what());
-  }
-  fail("It is an ONNX model, not an engine. Build an engine from it.");
-}
-
 Header checked_header(const Bytes& bytes) {
-  if (!begins_as_engine_file(bytes.text())) refuse_foreign(bytes);
+  if (!begins_as_engine_file(bytes.text())) {
+    import::refuse_foreign(bytes.text());
+    fail("It is not a Stoker engine. If it is a model, build an engine from it.");
+  }
   constexpr std::string_view kRemedy = "Copy or build it again.";
   Header header{};
   if (bytes.size < sizeof header) fail("The engine is truncated. {}", kRemedy);

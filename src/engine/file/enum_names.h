@@ -21,7 +21,7 @@ constexpr auto enumerator_name() {
 }
 
 template <class Enum>
-inline constexpr auto kEnumeratorNames = []<size_t... i>(std::index_sequence<i...>) {
+static constexpr auto kEnumeratorNames = []<size_t... i>(std::index_sequence<i...>) {
   static_assert(sizeof(Enum) == 1);
   return std::array{enumerator_name<static_cast<Enum>(i)>()...};
 }(std::make_index_sequence<256>());
