@@ -1,5 +1,5 @@
-# Components: `sdk` (headers and the CMake package), `runtime` (libstoker and the stoker command),
-# and on request `libraries` and `python`.
+# Components: `runtime` (libstoker and the stoker command), `sdk` (headers, the CMake package and the
+# TensorRT interface), and on request `libraries` and `python`.
 include(CMakePackageConfigHelpers)
 
 install(TARGETS stoker_cli DESTINATION bin COMPONENT runtime)

@@ -5,7 +5,11 @@ find_package(nlohmann_json REQUIRED)
 set(home lib/stoker/tensorrt)
 
 add_library(nvinfer_headers INTERFACE)
-target_include_directories(nvinfer_headers INTERFACE include include/common)
+foreach(folder include include/common)
+  target_include_directories(nvinfer_headers INTERFACE
+                             $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/${folder}>
+                             $<INSTALL_INTERFACE:${home}/${folder}>)
+endforeach()
 
 # What the library and trtexec share.
 add_library(stoker_tensorrt STATIC src/bindings.cc src/conventions.cc src/types.cc)
@@ -37,6 +41,9 @@ set_property(SOURCE src/conventions.cc trtexec/exports.cc PROPERTY COMPILE_OPTIO
 
 set(targets nvinfer nvonnxparser nvinfer_plugin trtexec onnx2trt)
 set_target_properties(${targets} PROPERTIES INSTALL_RPATH "$ORIGIN:$ORIGIN/../../..")
-install(TARGETS ${targets} RUNTIME DESTINATION ${home}/bin COMPONENT runtime
-                           LIBRARY DESTINATION ${home}/lib COMPONENT runtime)
+install(TARGETS ${targets} nvinfer_headers EXPORT Stoker
+        RUNTIME DESTINATION ${home}/bin COMPONENT sdk LIBRARY DESTINATION ${home}/lib COMPONENT sdk)
 install(DIRECTORY include DESTINATION ${home} COMPONENT sdk)
+foreach(library nvinfer nvonnxparser nvinfer_plugin)
+  add_library(Stoker::${library} ALIAS ${library})
+endforeach()

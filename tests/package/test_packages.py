@@ -20,7 +20,10 @@ project(User LANGUAGES CXX)
 {}
 add_executable(user main.cc)
 target_link_libraries(user PRIVATE Stoker::stoker)
+add_executable(old_user old.cc)
+target_link_libraries(old_user PRIVATE Stoker::nvinfer)
 """
+OLD = "#include <NvInfer.h>\nint main() { return getInferLibVersion() > 0 ? 0 : 1; }"
 FETCH = f"""
 include(FetchContent)
 FetchContent_Declare(Stoker GIT_REPOSITORY {ROOT.as_uri()} GIT_TAG HEAD)
@@ -68,6 +71,7 @@ def test_the_wheel_is_small() -> None:
 @pytest.mark.parametrize("source", ["archive", "git"])
 def test_cmake(source: str) -> None:
     Path("main.cc").write_text(code_blocks(README, "cpp")[0])
+    Path("old.cc").write_text(OLD)
     finding = "find_package(Stoker REQUIRED)" if source == "archive" else FETCH
     Path("CMakeLists.txt").write_text(PROJECT.format(finding))
     Path("prefix").mkdir()
@@ -75,5 +79,6 @@ def test_cmake(source: str) -> None:
         shell("tar", "-xf", the_one("*.tar.gz"), "-C", "prefix", "--strip-components=1")
         assert_self_contained(Path("prefix/bin/stoker").absolute())
     shell("cmake", "-B", "out", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={Path('prefix').absolute()}")
-    shell("cmake", "--build", "out", "--target", "user", "--parallel", os.cpu_count())
+    shell("cmake", "--build", "out", "--target", "user", "old_user", "--parallel", os.cpu_count())
     assert shell("out/user") == "7\n"
+    shell("out/old_user")
