@@ -2,8 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <cmath>
 #include <cstdlib>
 
+#include "reference/evaluate.h"
+#include "stoker/error.h"
 #include "support/compare.h"
 #include "support/random_steps.h"
 
@@ -28,6 +32,19 @@ Value fresh_input(Dice& dice, Network& net) {
     if (dice.flip()) shape.back() = dice.one_of({3, 8, 16, 24, 64});
   } while (product(shape).evaluate(all_sizes()[0]) > 2000);
   return net.normal(shape);
+}
+
+/// With empty inputs, a graph may take an element that isn't there, or the mean of none.
+bool stays_finite(const ir::Graph& graph, std::span<const ir::Literal> inputs) {
+  ir::Graph exposed = graph;
+  for (ir::NodeId id = 0; id < graph.size(); ++id) exposed.outputs.push_back({"", id});
+  try {
+    return std::ranges::all_of(reference::evaluate(exposed, inputs), [](const ir::Literal& value) {
+      return std::ranges::all_of(value.floats(), [](double x) { return std::isfinite(x); });
+    });
+  } catch (const Error&) {
+    return false;
+  }
 }
 
 std::string fault_of(const Recipe& recipe, const Check& check) {
@@ -89,6 +106,12 @@ RandomGraph::RandomGraph(const Recipe& recipe) : sizes(all_sizes()) {
   }
   for (const ir::Sizes& each : sizes) inputs.push_back(net.draw_inputs(each));
   graph = net.finish();
+  for (const ir::Sizes& each : {ir::Sizes{0, 3}, ir::Sizes{2, 0}}) {
+    std::vector<ir::Literal> drawn = net.draw_inputs(each);
+    if (!stays_finite(graph, drawn)) continue;
+    sizes.push_back(each);
+    inputs.push_back(std::move(drawn));
+  }
 }
 
 std::string find_fault(int count, const Check& check, int shard, int shards) {

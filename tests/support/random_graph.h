@@ -4,8 +4,9 @@
 
 #include "support/network.h"
 
-// Valid graphs with open shapes, odd sizes, views, shared values and every kind of anchor. Their
-// values stay near unit size and depend smoothly on the inputs, so rounding stays small.
+// Valid graphs with open shapes, odd and empty sizes, views, shared values and every kind of
+// anchor. Their values stay near unit size and depend smoothly on the inputs, so rounding stays
+// small.
 
 namespace stoker::testing {
 
