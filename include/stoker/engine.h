@@ -58,6 +58,8 @@ class STOKER_API Engine {
 
   /// The outputs' shapes for inputs of these shapes, with kOpen where only the data can tell.
   std::vector<Shape> output_shapes(std::span<const Shape> inputs) const;
+  /// The same with a bound on each extent that the data decides, where one can be found.
+  std::vector<Shape> output_bounds(std::span<const Shape> inputs) const;
   /// The input shapes that the first profile, or else the default, is tuned for.
   std::vector<Shape> typical_shapes() const;
   /// The kernels that run for inputs of these shapes.

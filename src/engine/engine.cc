@@ -1,5 +1,6 @@
 #include <fstream>
 
+#include "engine/bounds.h"
 #include "engine/context_state.h"
 #include "engine/file/engine_file.h"
 #include "engine/naming.h"
@@ -46,6 +47,12 @@ void Engine::save(const std::string& path) const { write_file(path, serialize())
 
 std::vector<Shape> Engine::output_shapes(std::span<const Shape> inputs) const {
   return state_->pose(inputs).output_shapes;
+}
+
+std::vector<Shape> Engine::output_bounds(std::span<const Shape> inputs) const {
+  engine::Problem problem = state_->pose(inputs);
+  if (!state_->pieces) return std::move(problem.output_shapes);
+  return engine::output_bounds(state_->graph(), state_->pieces->script().is_late, problem.sizes);
 }
 
 std::vector<Shape> Engine::typical_shapes() const {

@@ -299,6 +299,7 @@ TEST_P(Cases, S4_ANewWidthEachCallCompilesNothing) {
 TEST_P(Cases, S5_AnInputDecidesASlice) {
   const Engine engine = build_of(slice_to_input());
   EXPECT_THAT(values(run(engine, Tensor::of<int64_t>({1}, {3}))), ElementsAre(0, 1, 2));
+  EXPECT_THAT(engine.output_bounds(engine.typical_shapes()), ElementsAre(Shape{10}));
 }
 
 TEST_P(Cases, S6_TheDataDecidesAShape) {
@@ -308,6 +309,16 @@ TEST_P(Cases, S6_TheDataDecidesAShape) {
   EXPECT_TRUE(same_bits(run(context, engine, Tensor::of<float>({2, 3}, {1, 0, 2, 0, 0, 3})),
                         Tensor::of<int64_t>({2, 3}, {0, 0, 1, 0, 2, 2})));
   EXPECT_THAT(run(context, engine, Tensor(float32, {2, 3})).shape(), ElementsAre(2, 0));
+}
+
+TEST_P(Cases, S6_SizesThatTheDataDecidesHaveBounds) {
+  const auto bound = [](const std::string& model) {
+    const Engine engine = build_of(model);
+    return engine.output_bounds(engine.typical_shapes())[0];
+  };
+  EXPECT_THAT(bound(nonzero()), ElementsAre(2, 6));
+  EXPECT_THAT(bound(suppression()), ElementsAre(2 * 5, 3));
+  EXPECT_THAT(bound(zeros_of_length()), ElementsAre(kOpen));
 }
 
 TEST_P(Cases, S7_AnEmptyPastNeedsNoMemory) {

@@ -300,6 +300,7 @@ TEST_P(Cases, S5_AnInputDecidesASlice) {
 TEST_P(Cases, S6_TheDataDecidesAShape) {
   const auto context = context_of(build(nonzero()));
   EXPECT_THAT(shape(context->getTensorShape("y")), ElementsAre(2, -1));
+  EXPECT_EQ(context->getMaxOutputSize("y"), 2 * 6 * sizeof(int64_t));
   UserBuffer x(on_gpu(), Tensor::of<float>({2, 3}, {1, 0, 2, 0, 0, 3}));
   Allocator y;
   context->setTensorAddress("x", x.data());

@@ -78,8 +78,8 @@ std::vector<Shape> Bindings::all_shapes(std::vector<Shape> inputs) const {
   return inputs;
 }
 
-std::vector<Shape> Bindings::largest(size_t profile, std::vector<Shape> inputs,
-                                     int64_t rows) const {
+int64_t Bindings::largest_bytes(size_t index, size_t profile, std::vector<Shape> inputs,
+                                int64_t rows, bool narrow) const {
   const std::vector<Shape> typical = engine_.typical_shapes();
   for (size_t i = 0; i < inputs.size(); ++i) {
     for (size_t axis = 0; axis < inputs[i].size(); ++axis) {
@@ -88,12 +88,13 @@ std::vector<Shape> Bindings::largest(size_t profile, std::vector<Shape> inputs,
       if (extent == kOpen) extent = axis == 0 && rows > 0 ? rows : typical[i][axis];
     }
   }
-  return inputs;
+  if (index < inputs.size()) return byte_count(index, inputs[index], narrow);
+  return byte_count(index, engine_.output_bounds(inputs)[index - inputs.size()], narrow);
 }
 
 int64_t Bindings::byte_count(size_t index, const Shape& shape, bool narrow) const {
   if (is_open(shape)) {
-    fail("Only the data decides the size of '{}'. Give it an IOutputAllocator.",
+    fail("The data decides the size of '{}', with no known bound. Give it an IOutputAllocator.",
          tensor(index).name);
   }
   const DataType type = presented(tensor(index).type, narrow);

@@ -36,8 +36,10 @@ class Bindings {
   std::vector<Shape> initial_shapes(size_t profile) const;
   /// All tensors' shapes for these input shapes. Outputs stay open while any input is.
   std::vector<Shape> all_shapes(std::vector<Shape> inputs) const;
-  /// Gives the open axes the profile's largest extents, or else `rows` or typical ones.
-  std::vector<Shape> largest(size_t profile, std::vector<Shape> inputs, int64_t rows) const;
+  /// The most bytes that a tensor takes when the open axes of `inputs` have the profile's largest
+  /// extents, or else `rows` or typical ones.
+  int64_t largest_bytes(size_t index, size_t profile, std::vector<Shape> inputs, int64_t rows,
+                        bool narrow) const;
   int64_t byte_count(size_t index, const Shape& shape, bool narrow) const;
 
   bool has_implicit_batch() const { return implicit_batch_; }

@@ -97,9 +97,8 @@ class CudaEngine final : public Reporting<nvinfer1::ICudaEngine> {
       const bool narrow = !room && b.is_narrow(b.generation());
       int64_t bytes = 0;
       for (size_t profile = 0; profile < b.profile_count(); ++profile) {
-        const auto shapes = b.all_shapes(b.largest(profile, b.initial_shapes(profile), rows));
-        const Shape& shape = shapes[checked(index, shapes.size(), "tensor")];
-        bytes = std::max(bytes, b.byte_count(index, shape, narrow));
+        bytes = std::max(bytes, b.largest_bytes(checked(index, b.tensor_count(), "tensor"), profile,
+                                                b.initial_shapes(profile), rows, narrow));
       }
       return bytes;
     });

@@ -192,8 +192,7 @@ class ExecutionContext final : public Reporting<nvinfer1::IExecutionContext> {
     return last_run_.empty() ? shapes()[index] : last_run_[index];
   }
   int64_t largest_bytes(size_t index, std::vector<Shape> inputs, int64_t rows, bool narrow) const {
-    const auto all = bindings_->all_shapes(bindings_->largest(profile_, std::move(inputs), rows));
-    return bindings_->byte_count(index, all[index], narrow);
+    return bindings_->largest_bytes(index, profile_, std::move(inputs), rows, narrow);
   }
 
   void set_input(size_t index, const Dims64& dims, Generation generation) {

@@ -178,6 +178,18 @@ std::string nonzero() {
   return g.output("y", g.node("NonZero", {g.input("x", {2, 3})})).model();
 }
 
+std::string suppression() {
+  Graph g;
+  const std::vector inputs{g.input("boxes", {1, 20, 4}), g.input("scores", {1, 2, 20}),
+                           g.integers({5})};
+  return g.output("y", g.node("NonMaxSuppression", inputs)).model();
+}
+
+std::string zeros_of_length() {
+  Graph g;
+  return g.output("y", g.node("ConstantOfShape", {g.input("length", {1}, kInt64)})).model();
+}
+
 std::string append_step() {
   Graph g;
   const std::vector parts{g.input("past", {1, 2, "p", 4}), g.input("step", {1, 2, 1, 4})};

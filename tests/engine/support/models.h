@@ -26,6 +26,10 @@ std::string embedding();
 std::string slice_to_input();
 /// The int64 indices "y" of the elements of "x" 2x3 that aren't zero.
 std::string nonzero();
+/// NonMaxSuppression of 20 boxes, to at most 5 in each of 2 classes.
+std::string suppression();
+/// As many zeros "y" as "length", an int64 vector of one, says.
+std::string zeros_of_length();
 /// "past" 1x2xPx4 and "step" 1x2x1x4, joined as "y".
 std::string append_step();
 
