@@ -1,6 +1,7 @@
 // Which constant nodes are worth computing now.
 
 #include <algorithm>
+#include <cstring>
 
 #include "base/overloaded.h"
 #include "builder/draft.h"
@@ -10,6 +11,7 @@
 namespace stoker::ir {
 namespace {
 
+constexpr int64_t kFewElements = 64;
 constexpr double kLargestCopiedView = 1024;
 /// A result may have this many elements even if its operands have fewer.
 constexpr double kLargestGrownResult = 1 << 22;
@@ -49,13 +51,43 @@ bool is_worth_folding(const Draft& draft) {
          count * depth_of(draft) <= kMostOperations;
 }
 
+/// Whether every position along `axis` has the same elements.
+bool repeats_along(const Literal& literal, int axis) {
+  const std::span<const std::byte> bytes = literal.bytes.span();
+  const size_t block =
+      bytes.size() / product(to_shape(std::span(literal.shape).first(axis))).value();
+  const size_t step = block / literal.shape[axis];
+  for (size_t at = 0; at < bytes.size(); at += block) {
+    if (std::memcmp(&bytes[at], &bytes[at] + step, block - step) != 0) return false;
+  }
+  return true;
+}
+
+/// Masks and indices are often the same for the whole batch. A Broadcast says so, and keeps what is
+/// computed from them small.
+Value without_repeats(Builder& builder, Literal literal) {
+  const Shape shape = to_shape(literal.shape);
+  for (int axis = 0; axis < std::ssize(shape); ++axis) {
+    if (!repeats_along(literal, axis)) continue;
+    Slice first{Shape(shape.size(), 0), to_shape(literal.shape),
+                std::vector<int64_t>(shape.size(), 1)};
+    first.shape[axis] = 1;
+    literal = reference::evaluate(first, std::span(&literal, 1), {literal.type, first.shape});
+  }
+  return broadcast(constant(builder, std::move(literal)), shape);
+}
+
 }  // namespace
 
 Value fold(const Draft& draft) {
   if (std::holds_alternative<Constant>(draft.op) || !is_worth_folding(draft)) return {};
   std::vector<Literal> operands;
   for (const Value operand : draft.operands) operands.push_back(*draft.builder.literal(operand));
-  return constant(draft.builder, reference::evaluate(draft.op, operands, draft.type));
+  Literal result = reference::evaluate(draft.op, operands, draft.type);
+  const bool may_be_mask = result.type == DataType::int64 || result.type == DataType::boolean;
+  return may_be_mask && !is_view(draft.op) && result.count() > kFewElements
+             ? without_repeats(draft.builder, std::move(result))
+             : constant(draft.builder, std::move(result));
 }
 
 }  // namespace stoker::ir

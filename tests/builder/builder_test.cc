@@ -76,6 +76,12 @@ TEST_F(Building, WorkIsDoneBeforeABroadcast) {
   EXPECT_EQ(unbroadcast(sum).shape(), Shape({1, 1, 8}));
 }
 
+TEST_F(Building, AMaskThatRepeatsIsStoredOnce) {
+  const Value positions = reshape(iota(net_, 300), {3, 100});
+  const Value columns = map(Function::rem, {positions, scalar_like(positions, 100)});
+  EXPECT_EQ(columns, broadcast(iota(net_, 100), {3, 100}));
+}
+
 TEST_F(Building, ViewsOfWeightsAreNotCopied) {
   const Value weights = net_.weights({64, 32});
   const Value turned = transpose(weights, {1, 0});
