@@ -6,7 +6,6 @@
 #include <map>
 #include <set>
 #include <unordered_map>
-#include <utility>
 
 #include "base/error.h"
 #include "base/mix.h"
@@ -48,18 +47,20 @@ Value spelled_directly(const Draft& draft, const Elements& elements) {
   return cast(reshape(dim_value(draft.builder, values[0]), draft.type.shape), draft.type.element);
 }
 
-/// Sets a flag until the end of the scope.
-class Scoped {
+/// Counts the calls of `add` that are under way.
+class Nested {
  public:
-  Scoped(bool& flag, bool value) : flag_(flag), saved_(std::exchange(flag, value)) {}
-  Scoped(const Scoped&) = delete;
-  Scoped& operator=(const Scoped&) = delete;
-  ~Scoped() { flag_ = saved_; }
+  explicit Nested(int& depth) : depth_(++depth) {}
+  Nested(const Nested&) = delete;
+  Nested& operator=(const Nested&) = delete;
+  ~Nested() { --depth_; }
 
  private:
-  bool& flag_;
-  bool saved_;
+  int& depth_;
 };
+
+/// Rules call `add` in turn. Past this depth they stop, so that no graph can exhaust the stack.
+constexpr int kMaxDepth = 64;
 
 }  // namespace
 
@@ -77,6 +78,7 @@ struct Builder::State {
   std::unordered_multimap<size_t, NodeId> by_hash;
   Origins origins;
   bool derives_conditions = true;
+  int depth = 0;
   int slot_count = 0;
 
   /// What holds from some point on, until the end of the block that it is in.
@@ -190,15 +192,15 @@ Value Builder::add(Op op, std::span<const Value> operands) {
   if (is_control(op) || std::holds_alternative<Input>(op)) {
     return state_->keep(draft, false, std::nullopt);
   }
-  if (state_->derives_conditions) require_fit(draft);
+  // What the rules add in turn is covered by the first draft's conditions.
+  if (state_->derives_conditions && state_->depth == 0) require_fit(draft);
 
-  // What the rules below add is covered by the draft's conditions.
-  const Scoped covered(state_->derives_conditions, false);
+  const Nested nested(state_->depth);
   const Shape& shape = draft.type.shape;
   if (is_static(shape) && product(shape) == 0 && !std::holds_alternative<Constant>(op)) {
     return constant(*this, Literal::from_integers(draft.type.element, evaluate(shape), {}));
   }
-  if (const Value simpler = simplified(draft)) return simpler;
+  if (const Value simpler = state_->depth < kMaxDepth ? simplified(draft) : Value()) return simpler;
   if (std::ranges::all_of(operands, [&](Value x) { return is_constant(x); }) && is_static(op)) {
     const Value folded = fold(draft);
     return folded ? folded : state_->keep(draft, true, std::nullopt);

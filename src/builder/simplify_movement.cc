@@ -59,20 +59,12 @@ Value gather_as_slice(Value data, int axis, const Shape& indices, Progression fo
 
 Value simplify(const Concat& op, const Draft& draft) {
   if (const Value repeated = under_broadcasts(draft, op.axis)) return repeated;
-  // A chain of Concats that each add one part would otherwise take quadratic time.
-  constexpr size_t kMostFlattened = 64;
   std::vector<Value> parts;
-  const auto append = [&](Value part) {
-    const Value joined = parts.empty() ? Value() : join_slices(parts.back(), part, op.axis);
-    if (joined) parts.pop_back();
-    if (part.dim(op.axis) != 0 || joined) parts.push_back(joined ? joined : part);
-  };
   for (const Value part : draft.operands) {
-    const std::vector<NodeId>& inner = part.node().inputs;
-    if (part.node().op == draft.op && inner.size() + draft.operands.size() <= kMostFlattened) {
-      for (const NodeId id : inner) append({draft.builder, id});
-    } else {
-      append(part);
+    if (const Value joined = parts.empty() ? Value() : join_slices(parts.back(), part, op.axis)) {
+      parts.back() = joined;
+    } else if (part.dim(op.axis) != 0) {
+      parts.push_back(part);
     }
   }
   if (parts.size() <= 1) return parts.empty() ? draft.operands[0] : parts[0];

@@ -41,6 +41,7 @@ std::span<const Rewrite> pipeline() {
       // Then the views get out from between the anchors and their elementwise work.
       STOKER_REWRITE(sink_transposes),
       STOKER_REWRITE(permute_weights),
+      STOKER_REWRITE(regroup_concats),
       STOKER_REWRITE(rejoin_slices),
       STOKER_REWRITE(distribute_over_concat),
       STOKER_REWRITE(sink_reshapes),

@@ -31,6 +31,10 @@ ir::Graph permute_weights(const ir::Graph& graph);
 /// Moves each Reshape towards the outputs, so that elementwise work sits directly on its anchor.
 ir::Graph sink_reshapes(const ir::Graph& graph);
 
+/// Merges a Concat into the only one that reads it, and builds each on an earlier one with the same
+/// first parts. A list of features that keeps growing then needs just one buffer.
+ir::Graph regroup_concats(const ir::Graph& graph);
+
 /// A Concat of functions of one value's slices becomes a choice by position between the functions.
 /// Slices that are out of order, as in a roll, are put in order by a Gather.
 ir::Graph rejoin_slices(const ir::Graph& graph);

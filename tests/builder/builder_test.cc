@@ -41,10 +41,15 @@ TEST_F(Building, ViewsCompose) {
 TEST_F(Building, SlicesAndConcatsUndoEachOther) {
   EXPECT_EQ(join({slice(x_, 2, 0, 3), slice(x_, 2, 3, 5)}, 2), x_);
   const Value y = relu(x_);
-  const Value all = join({join({x_, y}, 1), -x_}, 1);
-  EXPECT_EQ(all.node().inputs.size(), 3);
+  const Value all = join({x_, y, -x_}, 1);
   EXPECT_EQ(slice(all, 1, m_, m_), y);
   EXPECT_EQ(slice(all, 1, 0, m_ * 2), join({x_, y}, 1));
+}
+
+TEST_F(Building, ASliceOfAVeryLongChainKeepsTheStackSmall) {
+  Value chain = x_;
+  for (int i = 0; i < 20000; ++i) chain = join({chain, x_}, 2);
+  EXPECT_EQ(slice(chain, 2, 0, 8).shape(), x_.shape());
 }
 
 TEST_F(Building, ShapeArithmeticBecomesDims) {

@@ -193,6 +193,17 @@ TEST_F(Optimizing, PatchesOfAnInterleavedImageAreMultiplied) {
   EXPECT_EQ(nodes(y), "Reshape Transpose Reshape MatMul add");
 }
 
+TEST_F(Optimizing, NestedConcatsMerge) {
+  EXPECT_EQ(nodes(join({join({tokens(), tokens()}, 1), tokens()}, 1)), "Concat");
+}
+
+TEST_F(Optimizing, AGrowingListOfFeaturesExtendsOneConcat) {
+  std::vector<Value> features = {tokens()};
+  for (int i = 0; i < 3; ++i) features.push_back(linear(concat(features, 2), 4));
+  nodes(concat(features, 2));
+  for (const Node& node : optimized_.nodes) EXPECT_LE(node.inputs.size(), 2);
+}
+
 TEST_F(Optimizing, ARollIsAGather) {
   const Value x = tokens();
   EXPECT_EQ(nodes(join({slice(x, 1, 2, 3), slice(x, 1, 0, 2)}, 1)), "Gather");

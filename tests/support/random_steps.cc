@@ -87,7 +87,12 @@ class Steps {
   Value joined() {
     const Value y = broadcast(partner(x_), x_.shape());
     const int axis = any_axis();
-    return dice_.flip() ? join({x_, y}, axis) : join({y, activate(x_), x_}, axis);
+    const Value pair = join({x_, y}, axis);
+    switch (dice_.below(4)) {
+      case 0: return join({y, activate(x_), x_}, axis);
+      case 1: return join({x_, y, activate(reduce(Combine::max, pair, {axis}))}, axis);
+      default: return pair;
+    }
   }
 
   Value padded() {
