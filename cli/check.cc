@@ -40,6 +40,16 @@ OutputCheck compare(const Tensor& output, const Tensor& expected) {
   return check;
 }
 
+void print_divergence(const Engine& engine, const NamedTensors& inputs, double limit) {
+  // Integer outputs have a limit of 0, which the floats before them would all miss.
+  const double tolerance =
+      limit > 0 ? limit : default_tolerance(engine.precision(), DataType::float32);
+  if (const std::optional<Divergence> found = engine.first_divergence(inputs, tolerance)) {
+    fmt::print("  It first leaves the reference at {}. {}\n", printable(to_string(*found)),
+               found->is_rounding ? "Rounding explains that." : "Rounding doesn't explain that.");
+  }
+}
+
 SetCheck check_set(const Options& options, const Engine& engine, Context& context, DataSet set) {
   const NamedTensors inputs = with_names(engine.model(), set.inputs);
   const NamedTensors outputs = context.run(inputs);
@@ -49,6 +59,7 @@ SetCheck check_set(const Options& options, const Engine& engine, Context& contex
       set.expected.push_back(output.tensor);
   }
   SetCheck result{set.name};
+  std::optional<double> missed;
   for (const auto& [name, output] : outputs) {
     const Tensor& expected = set.expected[result.outputs.size()];
     const double limit =
@@ -57,6 +68,7 @@ SetCheck check_set(const Options& options, const Engine& engine, Context& contex
     check.name = name;
     // Near zero the expected values are noisy themselves, as ONNX Runtime's sigmoid is.
     check.passed = check.error <= limit || check.max_error <= limit / 100;
+    if (!check.passed) missed = std::min(limit, missed.value_or(limit));
     const std::string finding = output.shape() != expected.shape()
                                     ? "the shape should be " + to_string(expected.shape())
                                     : fmt::format("error {:.2e} (limit {:g}), max {:.2e}",
@@ -64,13 +76,17 @@ SetCheck check_set(const Options& options, const Engine& engine, Context& contex
     fmt::print("  {:<6} {} {}: {}\n", check.passed ? "ok" : "FAILED", printable(name),
                to_string(output.shape()), finding);
   }
+  if (missed && options.json.empty()) print_divergence(engine, inputs, *missed);
   return result;
 }
 
 }  // namespace
 
 int check(const Options& options) {
-  const Subject subject(options);
+  // This is the more thorough check, and a build that refused would hide its findings.
+  Options unchecked = options;
+  unchecked.skip_self_check = true;
+  const Subject subject(unchecked);
   std::vector<DataSet> sets =
       options.data.empty()
           ? std::vector<DataSet>{{options.inputs.empty() ? "random inputs" : "given inputs",

@@ -42,6 +42,8 @@ class Parser : public CLI::App {
     add_precision(app);
     app.add_option("--shape", options_.shapes, "NAME=1x3x224x224, or NAME=MIN/OPT/MAX")
         ->allow_extra_args(false);
+    app.add_flag("--no-self-check", options_.skip_self_check,
+                 "Don't compare a new engine with a plain FP32 run");
     app.add_option("--max-batch", options_.max_batch, "Rows for a model that fixes its batch at 1")
         ->check(CLI::Range(1, 1 << 20));
     app.add_option("--threads", options_.threads, "CPU threads (default: every core)")

@@ -15,6 +15,7 @@ struct Options {
   std::optional<Precision> precision;
   int threads = 0;
   int64_t max_batch = 1;
+  bool skip_self_check = false;
   std::vector<std::string> shapes, inputs;
   bool verbose = false;
 

@@ -39,7 +39,8 @@ Engine Subject::rebuild(std::span<const Inputs> samples) const {
                         .max_batch = options_.max_batch,
                         .threads = options_.threads,
                         .target = options_.target,
-                        .progress = bar.callback()};
+                        .progress = bar.callback(),
+                        .self_check = !options_.skip_self_check};
   if (loaded_) {
     settings.precision = loaded_->precision();
     settings.metadata = loaded_->metadata();

@@ -39,7 +39,23 @@ struct BuildOptions {
   Progress progress;
   /// Any text of yours, which the engine and its file keep.
   std::map<std::string, std::string> metadata;
+  /// Whether the build compares the engine with a plain FP32 run, and throws if it is wrong.
+  bool self_check = true;
 };
+
+/// Where an engine's values leave the reference's.
+struct Divergence {
+  /// The model's node, such as "Conv 'stem'", and the engine's step that does its work.
+  std::string node, step;
+  /// |engine - reference| / |reference| for floats, else the share of elements that differ.
+  double error = 0;
+  /// The least and the greatest value, in the engine and in the reference.
+  std::pair<double, double> range, expected_range;
+  /// Whether the engine's precision explains it, as with a near tie, cancellation or overflow.
+  bool is_rounding = false;
+};
+
+STOKER_API std::string to_string(const Divergence& divergence);
 
 /// What may differ from the build when an engine is loaded. See BuildOptions.
 struct LoadOptions {
@@ -64,6 +80,11 @@ class STOKER_API Engine {
   std::vector<Shape> typical_shapes() const;
   /// The kernels that run for inputs of these shapes.
   std::vector<StepInfo> steps(std::span<const Shape> inputs) const;
+
+  /// On the way to an output whose error for these host tensors exceeds `tolerance`, the first node
+  /// at which it does. It compiles parts of the model, so it is slow. Finds nothing in a model with
+  /// control flow or sizes that the data decides, or in one that runs row by row.
+  std::optional<Divergence> first_divergence(const NamedTensors& inputs, double tolerance) const;
 
   const Model& model() const;
   Precision precision() const;

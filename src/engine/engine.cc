@@ -1,6 +1,7 @@
 #include <fstream>
 
 #include "engine/bounds.h"
+#include "engine/check/engine_checks.h"
 #include "engine/context_state.h"
 #include "engine/file/engine_file.h"
 #include "engine/naming.h"
@@ -15,9 +16,12 @@ Engine restore(const engine::EngineFile& file, const LoadOptions& options) {
 }  // namespace
 
 Engine build(const Model& model, const BuildOptions& options) {
-  return restore(
-      {{model, options.precision, options.profiles, options.max_batch, options.metadata}},
-      {options.device, options.threads, options.target, options.progress});
+  const auto state = std::make_shared<Engine::State>(
+      engine::Recipe{model, options.precision, options.profiles, options.max_batch,
+                     options.metadata},
+      LoadOptions{options.device, options.threads, options.target, options.progress}, "");
+  if (options.self_check) engine::check_engine(*state, options.threads, options.progress);
+  return Engine(state);
 }
 
 Engine build(const std::string& path, const BuildOptions& options) {

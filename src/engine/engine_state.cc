@@ -184,10 +184,11 @@ Engine Engine::State::converter(DataType from, DataType to) const {
     builder.output("to", cast(builder.input("from", from, {builder.symbol("count")}), to));
     const Shape typical{1 << 16};
     const Profile profile{{"from", {{typical[0] - 1}, typical, typical}}};
-    converters_.emplace(
-        std::pair(from, to),
-        build(engine::make_model(builder.finish()),
-              {.device = device.label, .profiles = {profile}, .threads = threads_}));
+    converters_.emplace(std::pair(from, to),
+                        build(engine::make_model(builder.finish()), {.device = device.label,
+                                                                     .profiles = {profile},
+                                                                     .threads = threads_,
+                                                                     .self_check = false}));
   }
   return converters_.at({from, to});
 }

@@ -31,7 +31,7 @@ Executables::Executables(const ir::Graph& graph, const Device& device,
     if (std::ranges::any_of(built_, is_same) || !is_valid(graph, typical)) return;
     if (!optimized.contains(pins)) {
       if (progress) progress("optimising", 0, 1);
-      optimized.emplace(pins, optimized_for(pins));
+      optimized.emplace(pins, optimized_for(graph, pins));
     }
     log(Severity::verbose, "Compiling for {}.", shapes_text(graph, typical));
     built_.push_back({pins, typical, backend_.compile(optimized.at(pins), typical, progress)});
@@ -53,7 +53,7 @@ const program::Executable& Executables::for_sizes(const ir::Sizes& sizes) const 
   log(Severity::info, "No profile covers {}, so compiling once more, for any shape.",
       shapes_text(graph_, sizes));
   const Pins none(sizes.size(), kOpen);
-  late_.push_back({none, sizes, backend_.compile(optimized_for(none), sizes, {})});
+  late_.push_back({none, sizes, backend_.compile(optimized_for(graph_, none), sizes, {})});
   return *late_.back().executable;
 }
 
@@ -76,9 +76,9 @@ const program::Executable* Executables::nearest(std::span<const Entry> entries,
   return best == nullptr ? nullptr : best->executable.get();
 }
 
-ir::Graph Executables::optimized_for(const Pins& pins) const {
-  if (std::ranges::count(pins, kOpen) == std::ssize(pins)) return passes::optimize(graph_);
-  return passes::optimize(passes::specialize(graph_, substitution(pins)));
+ir::Graph optimized_for(const ir::Graph& graph, const Pins& pins) {
+  if (std::ranges::count(pins, kOpen) == std::ssize(pins)) return passes::optimize(graph);
+  return passes::optimize(passes::specialize(graph, substitution(pins)));
 }
 
 }  // namespace stoker::engine

@@ -5,9 +5,18 @@
 
 namespace stoker::engine {
 
+/// The graph as a back end gets it, with the pinned symbols replaced.
+ir::Graph optimized_for(const ir::Graph& graph, const Pins& pins);
+
 /// A graph's executables, one for each size class, and the choice among them. Threads share it.
 class Executables {
  public:
+  struct Entry {
+    Pins pins;
+    ir::Sizes typical;
+    std::unique_ptr<program::Executable> executable;
+  };
+
   /// Compiles for each range's typical sizes and, on a GPU, for others across it. The graph and the
   /// device must outlive this.
   Executables(const ir::Graph& graph, const Device& device, std::span<const SizeRange> ranges,
@@ -17,18 +26,13 @@ class Executables {
   /// axis open.
   const program::Executable& for_sizes(const ir::Sizes& sizes) const;
 
+  std::span<const Entry> built() const { return built_; }
+
   /// Backend::save, in turn with late compilations.
   std::string save() const;
 
  private:
-  struct Entry {
-    Pins pins;
-    ir::Sizes typical;
-    std::unique_ptr<program::Executable> executable;
-  };
-
   static const program::Executable* nearest(std::span<const Entry> entries, const ir::Sizes& sizes);
-  ir::Graph optimized_for(const Pins& pins) const;
 
   const ir::Graph& graph_;
   program::Backend& backend_;

@@ -1,0 +1,124 @@
+#include "engine/check/self_check.h"
+
+#include <cmath>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "engine/profiles.h"
+
+namespace stoker::engine {
+namespace {
+
+/// The oracle runs on the CPU, in memory of its own. Past these it would dominate the build.
+constexpr double kMostOperations = 2e11;
+constexpr size_t kMostWeightBytes = size_t{1} << 30;
+constexpr int64_t kMostPortElements = int64_t{1} << 26;
+
+/// An odd number, so that a row taken from a power of two away is noticed.
+constexpr int64_t kDistinctRows = 3;
+
+/// The symbol that is the first axis of every input and output, and no other axis of one.
+std::optional<int> batch_symbol(const ir::Graph& graph) {
+  if (graph.inputs.empty() || graph[graph.inputs[0].node].type.rank() == 0) return std::nullopt;
+  const ir::Dim& batch = graph[graph.inputs[0].node].type.shape.front();
+  const std::optional<int> symbol = batch.as_symbol();
+  const auto mentions = [&](const ir::Dim& dim) {
+    return std::ranges::count(dim.symbols(), symbol) > 0;
+  };
+  const auto is_batched = [&](const ir::Port& port) {
+    const ir::Shape& shape = graph[port.node].type.shape;
+    return !shape.empty() && shape.front() == batch && std::ranges::count_if(shape, mentions) == 1;
+  };
+  const bool all = std::ranges::all_of(graph.inputs, is_batched) &&
+                   std::ranges::all_of(graph.outputs, is_batched);
+  return all ? symbol : std::nullopt;
+}
+
+class Check {
+ public:
+  Check(const Comparison& comparison, const program::Backend& backend, const ir::Sizes& sizes)
+      : comparison_(comparison),
+        graph_(comparison.graph),
+        backend_(backend),
+        sizes_(sizes),
+        tolerance_(likely_error(graph_, comparison.precision)) {}
+
+  void run() const {
+    const std::optional<int> batch = batch_symbol(graph_);
+    ir::Sizes few = sizes_;
+    if (batch) few[*batch] = std::min(few[*batch], kDistinctRows);
+    if (!is_valid(graph_, few)) few = sizes_;
+    const double share =
+        few == sizes_ ? 1 : double{kDistinctRows} / static_cast<double>(sizes_[*batch]);
+    if (is_too_large(share)) {
+      return log(Severity::info,
+                 "The model is too large for the build to check. Use stoker check.");
+    }
+
+    // For a large batch the engine runs on a few rows repeated, and the oracle on those few. If
+    // they disagree, the model may only be mixing its rows, so the oracle runs on all.
+    const Literals distinct = plausible_inputs(graph_, few);
+    const auto repeated = [&](Literals tensors) {
+      if (few == sizes_) return tensors;
+      for (ir::Literal& tensor : tensors) tensor = with_rows(tensor, sizes_[*batch]);
+      return tensors;
+    };
+    const Literals inputs = repeated(distinct);
+    const Literals outputs = run_once(backend_, comparison_.executable, graph_, sizes_, inputs);
+    if (few != sizes_ && agree(outputs, repeated(comparison_.oracle(graph_, distinct)))) return;
+    if (const auto found = find_divergence(comparison_, inputs, outputs, tolerance_)) judge(*found);
+  }
+
+ private:
+  bool is_too_large(double share) const {
+    const program::Program& program = comparison_.executable.program();
+    double operations = 0;
+    for (const program::Step& step : program.steps)
+      operations += work_of(program, step, sizes_).operations;
+    size_t bytes = 0;
+    for (const program::Buffer& buffer : program.buffers) bytes += buffer.value.bytes.size;
+    const auto is_large = [&](const ir::Port& port) {
+      return ir::product(graph_[port.node].type.shape).evaluate(sizes_) > kMostPortElements;
+    };
+    return operations * share > kMostOperations || bytes > kMostWeightBytes ||
+           std::ranges::any_of(graph_.inputs, is_large) ||
+           std::ranges::any_of(graph_.outputs, is_large);
+  }
+
+  bool agree(const Literals& actual, const Literals& expected) const {
+    return std::ranges::equal(actual, expected, [&](const ir::Literal& a, const ir::Literal& b) {
+      return relative_error(a, b) <= tolerance_;
+    });
+  }
+
+  static void judge(const Divergence& divergence) {
+    if (!divergence.is_rounding) {
+      fail(
+          "The engine failed its own check, which is a fault in Stoker. It first goes wrong at {}.",
+          to_string(divergence));
+    }
+    // Near ties flip all the time, but an overflow is worth knowing of.
+    log(std::isinf(divergence.error) ? Severity::warning : Severity::verbose,
+        "On made-up inputs, rounding moves the engine away from a plain FP32 run at {}.",
+        to_string(divergence));
+  }
+
+  const Comparison& comparison_;
+  const ir::Graph& graph_;
+  const program::Backend& backend_;
+  const ir::Sizes& sizes_;
+  double tolerance_;
+};
+
+}  // namespace
+
+void check_build(const Comparison& comparison, const program::Backend& backend,
+                 const ir::Sizes& sizes) {
+  try {
+    Check(comparison, backend, sizes).run();
+  } catch (const BadInputs& refusal) {
+    log(Severity::verbose, "The build can't check itself on made-up inputs: {}", refusal.what());
+  }
+}
+
+}  // namespace stoker::engine

@@ -1,0 +1,1 @@
+stoker_test(check stoker_engine stoker_test_support)
