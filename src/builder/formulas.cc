@@ -160,7 +160,7 @@ Shape common_shape(const Shape& a, const Shape& b) {
 Value unbroadcast(Value x) { return x.as<Broadcast>() != nullptr ? x.operand(0) : x; }
 
 Value under_views(Value x) {
-  while (is_view(x.node().op)) x = x.operand(0);
+  for (int depth = 0; depth < kMostViews && is_view(x.node().op); ++depth) x = x.operand(0);
   return x;
 }
 

@@ -7,6 +7,8 @@
 
 namespace stoker::ir {
 
+inline constexpr int kMostViews = 32;
+
 Value constant(Builder& builder, Literal literal);
 Value scalar(Builder& builder, DataType type, double value);
 /// A scalar of `like`'s element type.
@@ -42,7 +44,8 @@ Value stretch(Value x, int axis, const Dim& extent, std::string_view reason);
 Shape common_shape(const Shape& a, const Shape& b);
 /// What a Broadcast repeats, or else `x`.
 Value unbroadcast(Value x);
-/// What `x` is a view of, or else `x`.
+/// What `x` is a view of, or else `x`. It gives up after kMostViews, so that it takes constant
+/// time.
 Value under_views(Value x);
 Value slice(Value x, int axis, const Dim& start, const Dim& count, int64_t step = 1);
 Value concat(std::span<const Value> parts, int axis);

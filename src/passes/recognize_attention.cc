@@ -33,12 +33,15 @@ std::optional<double> scale_of(Value x) {
 }
 
 /// `x` without the constant factors above and between its views, which go into `scale`.
-Value unscaled(Value x, double& scale) {
+Value unscaled(Value x, double& scale, int depth = 0) {
+  if (depth == kMostViews) return x;
   if (const auto factor = scale_of(x)) {
     scale *= *factor;
-    return unscaled(x.operand(0), scale);
+    return unscaled(x.operand(0), scale, depth + 1);
   }
-  return is_view(x.node().op) ? x.builder().add(x.node().op, {unscaled(x.operand(0), scale)}) : x;
+  return is_view(x.node().op)
+             ? x.builder().add(x.node().op, {unscaled(x.operand(0), scale, depth + 1)})
+             : x;
 }
 
 bool keeps_values(Value x) {

@@ -67,7 +67,8 @@ std::vector<Value> operands_of(Value x) {
 }
 
 NodeId under_views(const Graph& graph, NodeId id) {
-  while (is_view(graph[id].op)) id = graph[id].inputs[0];
+  for (int depth = 0; depth < kMostViews && is_view(graph[id].op); ++depth)
+    id = graph[id].inputs[0];
   return id;
 }
 
