@@ -176,6 +176,17 @@ Expression coalesced(Expression expression, std::vector<int>& runs) {
   return expression;
 }
 
+Expression substituted(const Expression& expression, TermId term, const Expression& operand) {
+  Expression result{expression.shape, {}, expression.stores};
+  std::vector<TermId> ids;
+  for (Term old : expression.terms) {
+    old.for_each_operand([&](TermId& id) { id = ids[id]; });
+    ids.push_back(ids.size() == term ? result.append(operand) : result.add(std::move(old)));
+  }
+  for (Store& store : result.stores) store.term = ids[store.term];
+  return result;
+}
+
 Expression transposed(Expression expression, const ir::Axes& order) {
   for (Affine* index : expression.indices()) index->strides = permuted(index->strides, order);
   expression.shape = permuted(expression.shape, order);

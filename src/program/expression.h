@@ -131,6 +131,9 @@ Expression coalesced(Expression expression);
 /// The same within each run of axes. `runs` has their lengths, before and after.
 Expression coalesced(Expression expression, std::vector<int>& runs);
 
+/// The same expression with the value of `operand` in place of a term.
+Expression substituted(const Expression& expression, TermId term, const Expression& operand);
+
 /// The same expression with axis `order[i]` as its axis i.
 Expression transposed(Expression expression, const ir::Axes& order);
 

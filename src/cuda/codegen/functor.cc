@@ -1,0 +1,263 @@
+#include "cuda/codegen/functor.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "base/overloaded.h"
+
+namespace stoker::cuda {
+namespace {
+
+using program::Affine;
+using program::Buffer;
+using program::Term;
+using program::TermId;
+
+bool has_fast_form(ir::Function function) {
+  using enum ir::Function;
+  return function == exp || function == sigmoid || function == silu || function == gelu ||
+         function == gelu_tanh || function == rsqrt;
+}
+
+/// By its bits, which also serves infinities and NaNs.
+std::string literal_text(const ir::Literal& value) {
+  if (value.type == DataType::float64) {
+    return fmt::format("__longlong_as_double({:#x}ULL)", value.as<uint64_t>()[0]);
+  }
+  if (is_float(value.type)) {
+    return fmt::format("__uint_as_float({:#x}U)",
+                       std::bit_cast<uint32_t>(static_cast<float>(value.floats()[0])));
+  }
+  return fmt::format("{}({:#x}ULL)", value_name(value.type),
+                     static_cast<uint64_t>(value.integers()[0]));
+}
+
+class FunctorWriter {
+ public:
+  FunctorWriter(KernelWriter& writer, Functor functor)
+      : writer_(writer),
+        runs_(std::move(functor.runs)),
+        code_(program::coalesced(std::move(functor.expression), runs_)),
+        width_(functor.width),
+        result_(functor.result.value_or(code_.stores.empty()
+                                            ? static_cast<TermId>(code_.terms.size() - 1)
+                                            : code_.stores[0].term)) {}
+
+  void write(std::string_view name) {
+    const std::string coordinates = unravel();
+    DataType given = DataType::float32;
+    for (TermId id = 0; id < code_.terms.size(); ++id) {
+      if (code_.terms[id].as<program::Anchored>() != nullptr) given = code_.terms[id].type;
+      write_term(id);
+    }
+    for (const program::Store& store : code_.stores) write_store(store);
+    const std::string_view value = value_name(code_.terms[result_].type);
+    writer_.declare(fmt::format(
+        "struct {name} {{\n"
+        "  static constexpr int kWidth = {width};\n"
+        "  using Value = {value};\n"
+        "  using At = Pack<Index, {runs}>;\n"
+        "  struct Fetched {{\n{fields}  }};\n"
+        "  static DEVICE Fetched fetch(const Params& p, At at) {{\n"
+        "{coordinates}    Fetched f;\n{fetch}    return f;\n"
+        "  }}\n"
+        "  static DEVICE auto apply(const Params& p, At at, const Fetched& f, Pack<{given}, "
+        "kWidth> given = {{}},\n"
+        "                           Pack<float, 2> moments = {{}}) {{\n"
+        "{coordinates}{apply}"
+        "    Pack<Value, kWidth> result;\n"
+        "    UNROLL for (int i = 0; i < kWidth; ++i) result[i] = i < count ? {result} : Value(0);\n"
+        "    return result;\n"
+        "  }}\n"
+        "}};\n",
+        fmt::arg("name", name), fmt::arg("width", width_), fmt::arg("value", value),
+        fmt::arg("runs", runs_.size()), fmt::arg("fields", fields_),
+        fmt::arg("coordinates", coordinates), fmt::arg("fetch", fetch_),
+        fmt::arg("given", value_name(given)), fmt::arg("apply", apply_),
+        fmt::arg("result", lane(result_))));
+  }
+
+ private:
+  /// Declares the coordinates c0, c1, ..., and `count`, the lanes that are inside the row.
+  std::string unravel() {
+    std::string text;
+    int first = 0;
+    for (size_t run = 0; run < runs_.size(); first += runs_[run++]) {
+      for (int axis = first + runs_[run] - 1; axis > first; --axis) {
+        text += fmt::format("    const Index c{} = peel(at[{}], {});\n", axis, run,
+                            writer_.divisor(code_.shape[axis]));
+      }
+      text += fmt::format("    const Index c{} = at[{}];\n", first, run);
+    }
+    if (code_.shape.back().is_multiple_of(width_))
+      return text + "    constexpr Index count = kWidth;\n";
+    return text + fmt::format("    const Index count = {} - c{};\n",
+                              writer_.integer(code_.shape.back()), first - 1);
+  }
+
+  std::string offset(const Affine& index) {
+    std::string text = "0";
+    for (size_t axis = 0; axis < index.strides.size(); ++axis) {
+      if (index.strides[axis] != 0)
+        text += fmt::format(" + c{} * {}", axis, writer_.integer(index.strides[axis]));
+    }
+    return text;
+  }
+
+  std::string pointer(const program::Access& access) {
+    const std::string start = writer_.address(access.buffer, access.index.offset);
+    return fmt::format("{} + ({})", start, offset(access.index));
+  }
+
+  /// The elements to which a vector access must be aligned.
+  int64_t alignment(const program::Access& access) const {
+    return std::min<int64_t>(
+        width_, 16 / static_cast<int64_t>(size_of(writer_.site().buffer(access).type)));
+  }
+
+  bool is_vector(const program::Access& access) const {
+    return program::has_aligned_rows(code_.shape, access.index, alignment(access)) &&
+           access.index.strides.back() == 1;
+  }
+
+  std::string lane(TermId id) const { return fmt::format("t{}{}", id, varies_[id] ? "[i]" : ""); }
+
+  /// A term that is the same in all lanes is computed once.
+  void define(TermId id, bool varies, const std::string& value) {
+    varies_.push_back(varies);
+    const std::string_view type = value_name(code_.terms[id].type);
+    apply_ += varies ? fmt::format(
+                           "    Pack<{0}, kWidth> t{1};\n    UNROLL for (int i = 0; i < kWidth; "
+                           "++i) t{1}[i] = {2};\n",
+                           type, id, value)
+                     : fmt::format("    const {} t{} = {};\n", type, id, value);
+  }
+
+  void write_term(TermId id) {
+    const Term& term = code_.terms[id];
+    std::visit(Overloaded{[&](const program::Load& load) { write_load(id, load); },
+                          [&](const program::Position& position) {
+                            const Dim& stride = position.index.strides.back();
+                            std::string value =
+                                fmt::format("int64({})", writer_.integer(position.index.offset));
+                            value += fmt::format(" + ({})", offset(position.index));
+                            if (stride != 0) value += " + i * " + writer_.integer(stride);
+                            define(id, stride != 0, value);
+                          },
+                          [&](const program::Immediate& immediate) {
+                            define(id, false, literal_text(immediate.value));
+                          },
+                          [&](const program::Apply& apply) { write_apply(id, apply); },
+                          [&](const program::Convert& convert) {
+                            define(id, varies_[convert.operand],
+                                   fmt::format("to<{}>(to<{}>({}))", value_name(term.type),
+                                               storage_name(term.type), lane(convert.operand)));
+                          },
+                          [&](const program::Anchored&) { define(id, true, "given[i]"); }},
+               term.value);
+  }
+
+  void write_apply(TermId id, const program::Apply& apply) {
+    const ir::FunctionInfo& info = ir::info(apply.function);
+    const DataType type = code_.terms[apply.operands[0]].type;
+    const bool is_narrow = is_half(type) || (type == DataType::float32 &&
+                                             is_half(writer_.site().settings.activation_type()));
+    std::string name = fmt::format("fast::{}", info.name);
+    if (!is_narrow || !has_fast_form(apply.function)) {
+      name = fmt::format("{}_{}", info.name, value_name(type));
+      constexpr std::array kParameters = {"T a", "T a, T b", "T a, T b, bool c"};
+      writer_.declare(
+          fmt::format("template <class T = {}, class U = {}>\nDEVICE {} {}({}) {{ return {}; }}\n",
+                      value_name(type), size_of(type) == 8 ? "uint64" : "uint32",
+                      info.is_predicate ? "bool" : "T", name, kParameters[info.arity - 1],
+                      is_float(type) ? info.float_formula : info.integer_formula));
+    }
+    std::vector<std::string> operands;
+    for (const TermId operand : apply.operands) operands.push_back(lane(operand));
+    const bool varies =
+        std::ranges::any_of(apply.operands, [&](TermId operand) { return varies_[operand]; });
+    define(id, varies, fmt::format("{}({})", name, fmt::join(operands, ", ")));
+  }
+
+  void write_load(TermId id, const program::Load& load) {
+    const Buffer& buffer = writer_.site().buffer(load.access);
+    if (buffer.kind == Buffer::Kind::internal) {
+      define(id, false, fmt::format("moments[{}]", load.access.index.offset.value()));
+      return;
+    }
+    const std::string_view type = value_name(code_.terms[id].type);
+    const Dim& stride = load.access.index.strides.back();
+    std::string address = pointer(load.access);
+    bool vector = is_vector(load.access);
+    bool scattered = false;
+    for (const program::Load::Lookup& lookup : load.lookups) {
+      const std::string extent = writer_.integer(lookup.extent);
+      address += fmt::format(" + checked_index(p, {}, {}) * {}", lane(lookup.index), extent,
+                             writer_.integer(lookup.stride));
+      vector = vector && lookup.stride.is_multiple_of(alignment(load.access));
+      scattered = scattered || varies_[lookup.index];
+    }
+    const std::string step = writer_.integer(stride);
+    if (scattered) {
+      define(id, true,
+             fmt::format("i < count ? to<{0}>(*({1} + i * {2})) : {0}(0)", type, address, step));
+      return;
+    }
+
+    const int lanes = stride != 0 ? width_ : 1;
+    const std::string call = fmt::format(
+        "load<{}, {}, {}>({}, {}, {})", lanes, vector || lanes == 1,
+        buffer.kind == Buffer::Kind::constant, address, step, lanes == 1 ? "Index(1)" : "count");
+    if (load.lookups.empty()) {
+      fields_ += fmt::format("    Raw<{}, {}> t{};\n", storage_name(buffer.type), lanes, id);
+      fetch_ += fmt::format("    f.t{} = {};\n", id, call);
+    }
+    varies_.push_back(stride != 0);
+    apply_ += fmt::format("    const auto t{} = {}.as<{}>(){};\n", id,
+                          load.lookups.empty() ? fmt::format("f.t{}", id) : call, type,
+                          stride != 0 ? "" : "[0]");
+  }
+
+  void write_store(const program::Store& store) {
+    if (writer_.site().buffer(store.access).kind == Buffer::Kind::internal) return;
+    const std::string address = pointer(store.access);
+    apply_ += fmt::format("    store<{}>({}, {}, count, {}(t{}));\n", is_vector(store.access),
+                          address, writer_.integer(store.access.index.strides.back()),
+                          varies_[store.term] ? "" : "splat<kWidth>", store.term);
+  }
+
+  KernelWriter& writer_;
+  std::vector<int> runs_;
+  program::Expression code_;
+  int width_;
+  TermId result_;
+  std::vector<bool> varies_;
+  std::string fields_, fetch_, apply_;
+};
+
+}  // namespace
+
+void write_functor(KernelWriter& writer, std::string_view name, Functor functor) {
+  FunctorWriter(writer, std::move(functor)).write(name);
+}
+
+int dividing_width(const Dim& extent, int limit) {
+  while (!extent.is_multiple_of(limit)) limit /= 2;
+  return limit;
+}
+
+int natural_width(const Site& site, const program::Expression& expression) {
+  size_t smallest = 8;
+  const auto consider = [&](const program::Access& access) {
+    smallest = std::min(smallest, size_of(site.buffer(access).type));
+  };
+  for (const Term& term : expression.terms) {
+    if (const auto* load = term.as<program::Load>()) consider(load->access);
+  }
+  for (const program::Store& store : expression.stores) consider(store.access);
+  return static_cast<int>(16 / std::max<size_t>(smallest, 2));
+}
+
+}  // namespace stoker::cuda

@@ -1,0 +1,89 @@
+#include "cuda/codegen/weights.h"
+
+#include <fmt/format.h>
+
+#include <cstring>
+#include <numeric>
+
+namespace stoker::cuda {
+namespace {
+
+int64_t interleaved(int64_t i) { return (i & ~31) | (i & 6) << 2 | (i & 24) >> 2 | (i & 1); }
+
+int64_t count_of(const std::vector<int64_t>& shape) {
+  return std::reduce(shape.begin(), shape.end(), int64_t{1}, std::multiplies{});
+}
+
+}  // namespace
+
+Weights Weights::whole(const ir::Literal& source) {
+  const int64_t count = source.count();
+  return {.source = source,
+          .shape = {count},
+          .strides = {1},
+          .type = source.type,
+          .packed_strides = {1},
+          .pitch = count};
+}
+
+std::optional<Weights> Weights::of(const program::Program& program,
+                                   const program::Expression& operand) {
+  const program::Access* access = operand.plain();
+  if (access == nullptr) return std::nullopt;
+  const program::Buffer& buffer = program.buffers[access->buffer];
+  if (buffer.kind != program::Buffer::Kind::constant || !ir::is_static(operand.shape) ||
+      !ir::is_static(access->index.strides) || !access->index.offset.is_constant() ||
+      ir::product(operand.shape) == 0) {
+    return std::nullopt;
+  }
+  return Weights{.source = buffer.value,
+                 .offset = access->index.offset.value(),
+                 .shape = ir::evaluate(operand.shape),
+                 .strides = ir::evaluate(access->index.strides)};
+}
+
+std::string Weights::layout_key() const {
+  return fmt::format("{} {} [{}] [{}] {} [{}] {} {} {} {}", name_of(source.type), offset,
+                     fmt::join(shape, ","), fmt::join(strides, ","), name_of(type),
+                     fmt::join(packed_strides, ","), rows, pitch, interleave_rows,
+                     interleave_depth);
+}
+
+Bytes Weights::dense() const {
+  const size_t size = size_of(source.type);
+  const size_t bytes = count_of(shape) * size;
+  const std::shared_ptr<std::byte> result = allocate_bytes(bytes);
+  copy_strided(source.bytes.data.get() + offset * size, shape, strides, size, result.get());
+  return {result, bytes};
+}
+
+Bytes Weights::pack() const {
+  if (shape.size() == 1 && type == source.type && pitch == source.count()) return source.bytes;
+  const Bytes view = dense();
+  const size_t size = size_of(type);
+  const size_t bytes = rows * pitch * size;
+  const std::shared_ptr<std::byte> packed = allocate_bytes(bytes);
+  std::memset(packed.get(), 0, bytes);
+
+  // The last axis stays contiguous, so its runs are converted whole.
+  const int64_t length = shape.back();
+  std::vector<std::byte> run(length * size);
+  for (int64_t index = 0; index < count_of(shape) / length; ++index) {
+    int64_t place = 0;
+    int64_t rest = index;
+    for (size_t axis = shape.size() - 1; axis-- > 0; rest /= shape[axis]) {
+      place += rest % shape[axis] * packed_strides[axis];
+    }
+    const int64_t row = interleave_rows ? interleaved(place / pitch) : place / pitch;
+    std::byte* to = packed.get() + row * pitch * size;
+    const std::byte* from = view.data.get() + index * length * size_of(source.type);
+    convert(from, source.type, interleave_depth ? run.data() : to + place % pitch * size, type,
+            length);
+    for (int64_t i = 0; interleave_depth && i < length; ++i) {
+      std::memcpy(to + interleaved(place % pitch + i) * size, &run[i * size], size);
+    }
+  }
+  return {packed, bytes};
+}
+
+}  // namespace stoker::cuda

@@ -1,0 +1,36 @@
+#include "cuda/families/families.h"
+
+#include <algorithm>
+#include <array>
+
+namespace stoker::cuda {
+
+Choices choices_for(const Site& site) {
+  Choices choices;
+  for (const auto offer : {offer_pointwise, offer_reduce, offer_norm, offer_pool, offer_depthwise,
+                           offer_patch_conv, offer_wgmma_product, offer_gate, offer_attention}) {
+    offer(site, choices);
+  }
+  if (choices.empty()) offer_tiled_product(site, choices);
+  std::ranges::stable_sort(choices, {}, &Choice::cost);
+  return choices;
+}
+
+const program::Stage* only_stage(const Site& site) {
+  return site.step.stages.size() == 1 ? site.step.stages.data() : nullptr;
+}
+
+program::TermId handed_term(const program::Stage& stage, const program::Expression& next) {
+  const program::BufferId buffer = next.terms[0].as<program::Load>()->access.buffer;
+  return std::ranges::find(stage.epilogue.stores, buffer,
+                           [](const program::Store& store) { return store.access.buffer; })
+      ->term;
+}
+
+std::string_view combine_name(ir::Combine combine) {
+  static constexpr std::array kNames = {"combine::sum", "combine::product", "combine::min",
+                                        "combine::max"};
+  return kNames[static_cast<int>(combine)];
+}
+
+}  // namespace stoker::cuda

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <functional>
+
+#include "cuda/codegen/functor.h"
+
+// A family of kernels offers a choice for each way in which it could run a step, and none for a
+// step that it can't run. Every step that the fuser makes has at least one choice at every size.
+
+namespace stoker::cuda {
+
+struct Choice {
+  /// Stable across builds: the timing cache keeps it.
+  std::string name;
+  /// Roughly, the cycles that it takes. It only decides which choices are worth timing.
+  double cost;
+  /// It may refer to the site.
+  std::function<Kernel()> generate;
+};
+using Choices = std::vector<Choice>;
+
+void offer_pointwise(const Site& site, Choices& choices);
+void offer_reduce(const Site& site, Choices& choices);
+void offer_norm(const Site& site, Choices& choices);
+void offer_pool(const Site& site, Choices& choices);
+void offer_depthwise(const Site& site, Choices& choices);
+void offer_patch_conv(const Site& site, Choices& choices);
+void offer_wgmma_product(const Site& site, Choices& choices);
+void offer_tiled_product(const Site& site, Choices& choices);
+void offer_gate(const Site& site, Choices& choices);
+void offer_attention(const Site& site, Choices& choices);
+
+/// Every family's choices, cheapest first.
+Choices choices_for(const Site& site);
+
+/// The step's stage, if it has only one.
+const program::Stage* only_stage(const Site& site);
+
+/// The term that a stage's epilogue hands to `next`, the following stage's operand.
+program::TermId handed_term(const program::Stage& stage, const program::Expression& next);
+
+/// The device struct of kernels/combine.cuh.
+std::string_view combine_name(ir::Combine combine);
+
+/// Whether attention on operands of these types has a fused kernel.
+bool can_fuse_attention(const Settings& settings, std::span<const ir::Type> operands);
+
+}  // namespace stoker::cuda

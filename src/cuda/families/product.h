@@ -1,0 +1,40 @@
+#pragma once
+
+#include "cuda/families/families.h"
+
+namespace stoker::cuda {
+
+/// How a product's operands reach the multipliers.
+struct Arithmetic {
+  /// The type in which they are held.
+  DataType element;
+  bool on_tensor_cores;
+
+  static Arithmetic of(const Settings& settings, DataType logical);
+  bool is_half() const { return on_tensor_cores && stoker::is_half(element); }
+  /// The device type that picks the instruction.
+  std::string_view operand_name() const;
+};
+
+/// A MatMul by a constant matrix, or a Conv with constant weights.
+struct WeightedProduct {
+  const program::Stage* stage;
+  /// Null for a MatMul, and for a convolution that is one: 1 x 1 with no stride, padding or groups.
+  const ir::Conv* conv;
+  Arithmetic arithmetic;
+  /// A view as [columns, window..., channels], in the arithmetic's type. The layout is not set.
+  Weights weights;
+  Dim rows;
+  int64_t columns, taps, channels;
+
+  static std::optional<WeightedProduct> of(const Site& site, const program::Stage& stage);
+  const program::Expression& input() const { return stage->operands[0]; }
+  /// A convolution with two spatial axes that is not transposed.
+  bool is_planar() const;
+  /// Runs that index a tensor of the result's rank by (row, column).
+  std::vector<int> matrix_runs() const { return {static_cast<int>(input().shape.size()) - 1, 1}; }
+  /// The weights in `rows` rows of `pitch`, with taps `tap_pitch` apart.
+  Weights as_rows(int64_t rows, int64_t pitch, int64_t tap_pitch) const;
+};
+
+}  // namespace stoker::cuda

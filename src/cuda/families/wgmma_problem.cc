@@ -1,0 +1,195 @@
+#include "cuda/families/wgmma_problem.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/math.h"
+
+namespace stoker::cuda {
+namespace {
+
+int64_t element_size(const WeightedProduct& product) {
+  return static_cast<int64_t>(size_of(product.arithmetic.element));
+}
+
+/// A load as the copy engine would take it.
+std::optional<program::Expression> as_box_source(const Site& site, const WeightedProduct& product,
+                                                 const program::Term& term) {
+  const auto* load = term.as<program::Load>();
+  if (load == nullptr || !load->lookups.empty() ||
+      site.buffer(load->access).type != product.arithmetic.element)
+    return std::nullopt;
+  std::optional<program::Expression> input = program::Expression{product.input().shape, {term}};
+  if (product.conv == nullptr)
+    input = program::reshaped(std::move(*input), {product.rows, product.channels});
+  if (!input) return std::nullopt;
+  const program::Affine& index = input->plain()->index;
+  for (size_t axis = 0; axis < input->shape.size(); ++axis) {
+    if (input->shape[axis] != 1 &&
+        (index.strides[axis] == 0 || !index.strides[axis].is_at_least(0)))
+      return std::nullopt;
+  }
+  return program::has_aligned_rows(input->shape, index, 16 / element_size(product)) ? input
+                                                                                    : std::nullopt;
+}
+
+/// The copy engine has a byte for each offset of a window, and three bits for a stride.
+bool suits_im2col(const WeightedProduct& product) {
+  if (!product.is_planar()) return false;
+  const ir::Window& window = product.conv->window;
+  for (const int axis : {0, 1}) {
+    const auto is_small = [](const Dim& pad) { return !pad.is_constant() || pad.value() < 128; };
+    if (window.stride[axis] > 8 || (window.size[axis] - 1) * window.dilation[axis] >= 128 ||
+        !is_small(window.before[axis]) || !is_small(window.after[axis])) {
+      return false;
+    }
+  }
+  return true;
+}
+
+Weights pack(const WgmmaSource& source, int row_bytes) {
+  const WeightedProduct& product = source.product;
+  const int64_t tap_pitch = source.tap_steps(row_bytes) * row_bytes / element_size(product);
+  Weights weights =
+      product.as_rows(round_up(product.columns, 32), product.taps * tap_pitch, tap_pitch);
+  weights.interleave_rows = true;
+  weights.interleave_depth = source.prologue.has_value();
+  if (source.is_grouped()) {  // Each group's weights go on the diagonal of its block.
+    const int64_t block = source.block_channels();
+    const int64_t group = product.channels;
+    const auto split = [](std::vector<int64_t>& list, std::initializer_list<int64_t> front) {
+      list.insert(list.erase(list.begin()), front);
+    };
+    split(weights.shape, {product.columns / block, block / group, group});
+    split(weights.strides,
+          {block * weights.strides[0], group * weights.strides[0], weights.strides[0]});
+    split(weights.packed_strides,
+          {block * weights.pitch, group * (weights.pitch + 1), weights.pitch});
+  }
+  return weights;
+}
+
+}  // namespace
+
+std::optional<WgmmaSource> WgmmaSource::of(const Site& site, const program::Stage& stage) {
+  std::optional<WeightedProduct> product = WeightedProduct::of(site, stage);
+  if (!product || !product->arithmetic.on_tensor_cores ||
+      (product->conv != nullptr && !suits_im2col(*product)))
+    return std::nullopt;
+  const program::Expression& input = product->input();
+  const bool is_plain = input.plain() != nullptr;
+  if (!is_plain &&
+      (product->conv != nullptr || !product->arithmetic.is_half() || product->channels % 8 != 0))
+    return std::nullopt;
+
+  for (size_t id = 0; id < input.terms.size(); ++id) {
+    const std::optional<program::Expression> boxed = as_box_source(site, *product, input.terms[id]);
+    if (!boxed) continue;
+    WgmmaSource source{*product, boxed->shape, *boxed->plain()};
+    if (!is_plain) source.prologue.emplace(input).terms[id].value = program::Anchored{};
+    const bool is_square = source.is_grouped() && product->channels > 1 &&
+                           product->channels * product->conv->groups == product->columns;
+    if (source.is_grouped() && (!is_square || source.block_channels() == 0)) return std::nullopt;
+    return source;
+  }
+  return std::nullopt;
+}
+
+int64_t WgmmaSource::block_channels() const {
+  for (const int64_t block : {32, 64, 96, 128}) {
+    if (block % product.channels == 0 && product.columns % block == 0) return block;
+  }
+  return 0;
+}
+
+int64_t WgmmaSource::tap_steps(int row_bytes) const {
+  return ceil_div((is_grouped() ? block_channels() : product.channels) * element_size(product),
+                  row_bytes);
+}
+
+void WgmmaSource::write(KernelWriter& writer, std::string_view name, int row_bytes, int rows,
+                        int columns) const {
+  const DataType type = product.arithmetic.element;
+  const int depth = row_bytes / static_cast<int>(element_size(product));
+  TensorMap input{.address = {Address::Space::buffer, access.buffer, access.index.offset},
+                  .type = type,
+                  .rounds_to_tf32 = type == DataType::float32,
+                  .extents = {shape.rbegin(), shape.rend()},
+                  .strides = {access.index.strides.rbegin() + 1, access.index.strides.rend()},
+                  .box = {depth, rows}};
+  std::string geometry;
+  if (product.conv != nullptr) {
+    const ir::Window& window = product.conv->window;
+    const Shape& result = product.stage->epilogue.shape;
+    TensorMap::Windows& windows = input.windows.emplace();
+    for (const int axis : {1, 0}) {
+      windows.lower.push_back(0 - window.before[axis]);
+      windows.upper.push_back(window.after[axis] - (window.size[axis] - 1) * window.dilation[axis]);
+      windows.steps.push_back(static_cast<int>(window.stride[axis]));
+    }
+    for (const Dim& by : Shape{tap_steps(row_bytes), window.size[1], result[2], result[1]})
+      geometry += ", " + writer.divisor(by);
+    int count = 0;
+    for (const Dim& value : Shape{window.stride[1], window.stride[0], window.before[1],
+                                  window.before[0], window.dilation[1], window.dilation[0]}) {
+      geometry += ", " + writer.integer(value, fmt::format("{}{}", name, count++));
+    }
+  }
+  const Weights weights = pack(*this, row_bytes);
+  const std::string input_map = writer.tensor_map(std::move(input));
+  const std::string weights_map = writer.tensor_map({.address = writer.upload(weights),
+                                                     .type = type,
+                                                     .rounds_to_tf32 = type == DataType::float32,
+                                                     .extents = {weights.pitch, weights.rows},
+                                                     .strides = {weights.pitch},
+                                                     .box = {depth, columns}});
+  writer.member(fmt::format(
+      "DEVICE {} {}_source() const {{ const Params& p = *this; return {{&{}, &{}{}}}; }}",
+      product.conv != nullptr ? "WindowSource" : "MatrixSource", name, input_map, weights_map,
+      geometry));
+}
+
+std::optional<WgmmaProblem> WgmmaProblem::of(const Site& site) {
+  if (!site.target().has_wgmma || site.settings.is_wide) return std::nullopt;
+  WgmmaProblem problem;
+  std::span<const program::Stage> stages = site.step.stages;
+  if (stages.front().as<ir::Reduce>() != nullptr)
+    problem.moments_in = &stages.front(), stages = stages.subspan(1);
+  if (!stages.empty() && stages.back().as<ir::Reduce>() != nullptr)
+    problem.moments_out = &stages.back(), stages = stages.first(stages.size() - 1);
+  if (stages.empty() || stages.size() > 2) return std::nullopt;
+
+  int64_t narrowest = 128;
+  for (const program::Stage& stage : stages) {
+    std::optional<WgmmaSource> source = WgmmaSource::of(site, stage);
+    if (!source || site.buffer(source->access).kind == program::Buffer::Kind::internal)
+      return std::nullopt;
+    if (stages.size() == 2 && (source->prologue || source->is_grouped())) return std::nullopt;
+    // Shorter steps pay where whole ones would be mostly padding.
+    const int64_t needed = source->tap_steps(32);
+    if (needed % 4 != 0 && needed % 4 != 3 && needed < 8)
+      narrowest = std::min<int64_t>(narrowest, needed == 1 && !source->prologue ? 32 : 64);
+    problem.sources.push_back(std::move(*source));
+  }
+  problem.row_bytes = static_cast<int>(narrowest);
+
+  // The first of two products only adds to the second's sums.
+  problem.epilogue = stages.back().epilogue;
+  if (stages.size() == 2) {
+    for (program::Term& term : problem.epilogue.terms) {
+      const auto* load = term.as<program::Load>();
+      if (load == nullptr || load->access.buffer != stages[0].epilogue.stores[0].access.buffer)
+        continue;
+      term.value = program::Immediate{ir::Literal::from_floats(term.type, {}, std::array{-0.0})};
+    }
+  }
+  return problem;
+}
+
+int64_t WgmmaProblem::steps() const {
+  int64_t total = 0;
+  for (const WgmmaSource& source : sources) total += source.steps(row_bytes);
+  return total;
+}
+
+}  // namespace stoker::cuda

@@ -1,0 +1,63 @@
+#include "cuda/fusion_rules.h"
+
+#include <algorithm>
+
+#include "base/switches.h"
+#include "cuda/families/families.h"
+
+namespace stoker::cuda {
+namespace {
+
+bool is_fixed(const ir::Graph& graph, ir::NodeId id) {
+  while (ir::is_view(graph[id].op)) id = graph[id].inputs[0];
+  return graph[id].as<ir::Constant>() != nullptr;
+}
+
+/// An activation scaled by a smaller one, which no epilogue can have done.
+bool is_gated(const ir::Graph& graph, const ir::Node& node) {
+  return node.as<ir::Map>() != nullptr && node.type.shape.back().is_multiple_of(8) &&
+         std::ranges::any_of(node.inputs, [&](ir::NodeId input) {
+           return graph[input].as<ir::Broadcast>() != nullptr && !is_fixed(graph, input);
+         });
+}
+
+bool computes_operand(const ir::Graph& graph, ir::NodeId anchor, int operand) {
+  const ir::Node& node = graph[anchor];
+  // A mask is the same for every head, and usually for every layer.
+  if (node.as<ir::Attention>() != nullptr) return false;
+  const auto* conv = node.as<ir::Conv>();
+  if ((conv == nullptr && node.as<ir::MatMul>() == nullptr) || operand == 1) return true;
+  const ir::Node& input = graph[node.inputs[0]];
+  if (conv == nullptr) return !is_fixed(graph, node.inputs[1]) || is_gated(graph, input);
+
+  // Images are read where they are: their pixels are too short for the copy engine anyway.
+  const ir::Dim& channels = input.type.shape.back();
+  if (conv->groups == 1 && channels.is_constant() && channels.value() < 8) return true;
+  const auto is_one = [](int64_t value) { return value == 1; };
+  return std::ranges::all_of(conv->window.size, is_one) &&
+         std::ranges::all_of(conv->window.stride, is_one) && is_gated(graph, input);
+}
+
+bool accepts(const Settings& settings, const ir::Op& op, std::span<const ir::Type> operands) {
+  if (const auto* softmax = std::get_if<ir::Softmax>(&op))
+    return softmax->axis == operands[0].rank() - 1;
+  if (const auto* norm = std::get_if<ir::Normalize>(&op)) {
+    return !norm->axes.empty() && norm->axes[0] + norm->axes.size() == operands[0].rank();
+  }
+  return !std::holds_alternative<ir::Attention>(op) || can_fuse_attention(settings, operands);
+}
+
+}  // namespace
+
+program::FusionRules fusion_rules(const Settings& settings) {
+  return {.accepts =
+              [&](const ir::Op& op, std::span<const ir::Type> operands) {
+                return accepts(settings, op, operands);
+              },
+          .computes_operand = computes_operand,
+          .row_alignment = 16,
+          .activation_type = settings.activation_type(),
+          .concurrent = !debug_switch("serial")};
+}
+
+}  // namespace stoker::cuda

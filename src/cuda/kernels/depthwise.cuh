@@ -1,0 +1,112 @@
+// Two-dimensional depthwise convolution. A thread computes a small tile of results for one vector
+// of channels, so each input that it loads serves several taps.
+#pragma once
+
+#include "combine.cuh"
+
+template <class In, class Out, class P>
+class DepthwiseTile {
+ public:
+  using Index = typename P::Index;
+  static constexpr int kWidth = In::kWidth;
+  using Values = Pack<float, kWidth>;
+  using Weights = Raw<float, kWidth>[P::kSizeY][P::kSizeX];
+
+  /// Adds the tile's finished results to `total`.
+  static DEVICE void run(const P& p, const Weights& weights, Index image, int top, int left,
+                         Index channel, Values& total) {
+    constexpr int kRows = (P::kTileY - 1) * P::kStrideY + (P::kSizeY - 1) * P::kDilationY + 1;
+    constexpr int kColumns = (P::kTileX - 1) * P::kStrideX + (P::kSizeX - 1) * P::kDilationX + 1;
+    const int first_y = top * P::kStrideY - p.before_y, first_x = left * P::kStrideX - p.before_x;
+    const auto at = [&](int row, int column) {
+      return typename In::At{image, first_y + row, first_x + column, channel};
+    };
+
+    // The input is plain memory, so what is not fetched reads as the padding's zeros.
+    typename In::Fetched fetched[kRows][kColumns] = {};
+    UNROLL for (int row = 0; row < kRows; ++row) {
+      UNROLL for (int column = 0; column < kColumns; ++column) {
+        if (uint32(first_y + row) < uint32(p.in_height) &&
+            uint32(first_x + column) < uint32(p.in_width)) {
+          fetched[row][column] = In::fetch(p, at(row, column));
+        }
+      }
+    }
+    const auto result_at = [&](int y, int x) {
+      return typename Out::At{image, smaller<Index>(top + y, p.out_height - 1),
+                              smaller<Index>(left + x, p.out_width - 1), channel};
+    };
+    typename Out::Fetched extras[P::kTileY][P::kTileX];
+    UNROLL for (int i = 0; i < P::kTileY * P::kTileX; ++i) {
+      extras[i / P::kTileX][i % P::kTileX] = Out::fetch(p, result_at(i / P::kTileX, i % P::kTileX));
+    }
+
+    Values sums[P::kTileY][P::kTileX] = {};
+    UNROLL for (int row = 0; row < kRows; ++row) {
+      Values inputs[kColumns];
+      UNROLL for (int column = 0; column < kColumns; ++column) inputs[column] =
+          In::apply(p, at(row, column), fetched[row][column]);
+      UNROLL for (int y = 0; y < P::kTileY; ++y) {
+        const int reach = row - y * P::kStrideY;
+        if (reach < 0 || reach % P::kDilationY != 0 || reach / P::kDilationY >= P::kSizeY) continue;
+        add_row(sums[y], inputs, weights[reach / P::kDilationY]);
+      }
+    }
+
+    UNROLL for (int y = 0; y < P::kTileY; ++y) {
+      UNROLL for (int x = 0; x < P::kTileX; ++x) {
+        if (top + y >= p.out_height || left + x >= p.out_width) continue;
+        const auto result =
+            Out::apply(p, {image, top + y, left + x, channel}, extras[y][x], sums[y][x]);
+        if constexpr (P::kSums) accumulate<combine::sum>(total, result);
+      }
+    }
+  }
+
+ private:
+  static DEVICE void add_row(Values* sums, const Values* inputs,
+                             const Raw<float, kWidth>* weights) {
+    UNROLL for (int tap = 0; tap < P::kSizeX; ++tap) {
+      UNROLL for (int x = 0; x < P::kTileX; ++x) {
+        const Values& input = inputs[x * P::kStrideX + tap * P::kDilationX];
+        UNROLL for (int i = 0; i < kWidth; ++i) sums[x][i] =
+            fmaf(input[i], weights[tap].bits[i], sums[x][i]);
+      }
+    }
+  }
+};
+
+/// A block takes `P::kAcross` vectors of channels of one part of one image. With `P::kSums`, `Sums`
+/// gets the total of that part's results, indexed by (image, part, channel).
+template <class In, class Out, class Sums, class P>
+DEVICE void depthwise(const P& p) {
+  using Index = typename P::Index;
+  using Tile = DepthwiseTile<In, Out, P>;
+  constexpr int kTeam = P::kThreads / P::kAcross;
+  begin_step(p);
+  Index image = swept(p, blockIdx.x, gridDim.x);
+  const Index channel =
+      (peel(image, p.channel_blocks) * P::kAcross + threadIdx.x % P::kAcross) * In::kWidth;
+  const int part = peel(image, p.parts), member = threadIdx.x / P::kAcross;
+  const bool is_real = channel < p.channels;
+
+  typename Tile::Weights weights;
+  UNROLL for (int tap = 0; tap < P::kSizeY * P::kSizeX; ++tap) {
+    weights[tap / P::kSizeX][tap % P::kSizeX] =
+        read<Raw<float, In::kWidth>, true>(p.weights + tap * p.channels + (is_real ? channel : 0));
+  }
+  wait_for_inputs(p);
+
+  typename Tile::Values total = {};
+  const Index end = is_real ? smaller<Index>((part + 1) * p.part_tiles, p.tiles) : 0;
+#pragma unroll 1
+  for (Index tile = part * p.part_tiles + member; tile < end; tile += kTeam) {
+    Index down = tile;
+    const int across = peel(down, p.row_tiles);
+    Tile::run(p, weights, image, down * P::kTileY, across * P::kTileX, channel, total);
+  }
+  if constexpr (P::kSums) {
+    total = across_threads<combine::sum, kTeam, P::kAcross, P::kThreads>(total);
+    if (is_real && member == 0) finish<Sums>(p, {image, part, channel}, total);
+  }
+}

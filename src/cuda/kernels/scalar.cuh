@@ -1,0 +1,212 @@
+// Conversions, loads and stores: what generated functors are made of.
+#pragma once
+
+#include "core.cuh"
+
+template <class T>
+DEVICE constexpr T highest() {
+  return T(-1) < T(0) ? T(~0ULL >> (65 - 8 * sizeof(T))) : T(~0ULL);
+}
+
+/// The Cast primitive.
+template <class To, class From>
+DEVICE To to(From x) {
+  if constexpr (kSame<To, From>) {
+    return x;
+  } else if constexpr (kSame<From, float16>) {
+    float wide;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(x.bits));
+    return to<To>(wide);
+  } else if constexpr (kSame<From, bfloat16>) {
+    return to<To>(__uint_as_float(uint32(x.bits) << 16));
+  } else if constexpr (kSame<To, float16>) {
+    float16 narrow;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(narrow.bits) : "f"(float(x)));
+    return narrow;
+  } else if constexpr (kSame<To, bfloat16>) {
+    const uint32 word = __float_as_uint(float(x));
+    return {uint16(x != x ? 0x7FC0 : (word + 0x7FFF + (word >> 16 & 1)) >> 16)};
+  } else if constexpr (kSame<To, bool>) {
+    return x != From(0);
+  } else if constexpr (kIsFloat<From> && !kIsFloat<To>) {
+    constexpr To most = highest<To>(), least = To(~most);
+    return x != x ? To(0) : x >= From(most) ? most : x <= From(least) ? least : To(x);
+  } else {
+    return To(x);
+  }
+}
+
+/// Two floats as 16-bit ones in a word.
+template <class Half>
+DEVICE uint32 pair_of(float low, float high) {
+  uint32 word;
+#if __CUDA_ARCH__ >= 800
+  if constexpr (kSame<Half, float16>) {
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
+  } else {
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
+  }
+#else
+  word = to<Half>(low).bits | uint32(to<Half>(high).bits) << 16;
+#endif
+  return word;
+}
+
+template <class Half>
+DEVICE Pack<float, 2> floats_of(uint32 word) {
+  if constexpr (kSame<Half, bfloat16>)
+    return {__uint_as_float(word << 16), __uint_as_float(word & 0xFFFF0000)};
+  Pack<float, 2> pair;
+  asm("{ .reg .f16 a, b; mov.b32 {a, b}, %2; cvt.f32.f16 %0, a; cvt.f32.f16 %1, b; }"
+      : "=f"(pair[0]), "=f"(pair[1])
+      : "r"(word));
+  return pair;
+}
+
+/// N elements as they lie in memory. Those of 16 bits stay two to a register.
+template <class T, int N, bool kPaired = kIsHalf<T> && N % 2 == 0>
+struct Raw {
+  Pack<T, N> bits;
+
+  template <class From>
+  static DEVICE Raw from(const Pack<From, N>& values) {
+    Raw raw;
+    UNROLL for (int i = 0; i < N; ++i) raw.bits[i] = to<T>(values[i]);
+    return raw;
+  }
+  template <class To>
+  DEVICE Pack<To, N> as() const {
+    Pack<To, N> values;
+    UNROLL for (int i = 0; i < N; ++i) values[i] = to<To>(bits[i]);
+    return values;
+  }
+};
+
+template <class T, int N>
+struct Raw<T, N, true> {
+  Pack<uint32, N / 2> bits;
+
+  static DEVICE Raw from(const Pack<float, N>& values) {
+    Raw raw;
+    UNROLL for (int i = 0; i < N / 2; ++i) raw.bits[i] =
+        pair_of<T>(values[2 * i], values[2 * i + 1]);
+    return raw;
+  }
+  template <class To>
+  DEVICE Pack<To, N> as() const {
+    Pack<To, N> values;
+    UNROLL for (int i = 0; i < N; ++i) values[i] = floats_of<T>(bits[i / 2])[i % 2];
+    return values;
+  }
+};
+
+template <int kBytes>
+struct WordOf;
+template <>
+struct WordOf<1> {
+  using Type = uint8;
+};
+template <>
+struct WordOf<2> {
+  using Type = uint16;
+};
+template <>
+struct WordOf<4> {
+  using Type = uint32;
+};
+template <>
+struct WordOf<8> {
+  using Type = uint2;
+};
+template <>
+struct WordOf<16> {
+  using Type = uint4;
+};
+
+/// Reads an aligned value in as few instructions as may be. Weights may be read ahead of any wait.
+template <class T, bool kIsWeight = false>
+DEVICE T read(const void* address) {
+  using Word = typename WordOf<alignof(T)>::Type;
+  Pack<Word, sizeof(T) / sizeof(Word)> words;
+  UNROLL for (int i = 0; i < sizeof(T) / sizeof(Word); ++i) {
+    const Word* word = static_cast<const Word*>(address) + i;
+    if constexpr (kIsWeight)
+      words[i] = __ldg(word);
+    else
+      words[i] = *word;
+  }
+  return bit_cast<T>(words);
+}
+
+template <class T>
+DEVICE void write(void* address, const T& value) {
+  using Word = typename WordOf<alignof(T)>::Type;
+  const auto words = bit_cast<Pack<Word, sizeof(T) / sizeof(Word)>>(value);
+  UNROLL for (int i = 0; i < sizeof(T) / sizeof(Word); ++i) static_cast<Word*>(address)[i] =
+      words[i];
+}
+
+/// The first `count` of N elements, `stride` apart. If `kVector`, they are adjacent and aligned.
+template <int N, bool kVector, bool kIsWeight, class T, class Index>
+DEVICE Raw<T, N> load(const T* address, Index stride, Index count) {
+  if (kVector && count >= N) return read<Raw<T, N>, kIsWeight>(address);
+  Pack<T, N> values = {};
+  UNROLL for (int i = 0; i < N; ++i) {
+    if (i < count) values[i] = read<T, kIsWeight>(address + i * stride);
+  }
+  return bit_cast<Raw<T, N>>(values);
+}
+
+template <bool kVector, class T, class Index, class From, int N>
+DEVICE void store(T* address, Index stride, Index count, const Pack<From, N>& values) {
+  if (kVector && count >= N) return write(address, Raw<T, N>::from(values));
+  UNROLL for (int i = 0; i < N; ++i) {
+    if (i < count) address[i * stride] = to<T>(values[i]);
+  }
+}
+
+template <int N, class T>
+DEVICE Pack<T, N> splat(T value) {
+  Pack<T, N> values;
+  UNROLL for (int i = 0; i < N; ++i) values[i] = value;
+  return values;
+}
+
+/// A Gather's index, or 0 with the context's status set if it is out of range.
+template <class P, class Index>
+DEVICE Index checked_index(const P& p, int64 index, Index extent) {
+  if (index < 0) index += extent;
+  if (uint64(index) < uint64(extent)) return Index(index);
+  *p.status = p.step + 1;
+  return 0;
+}
+
+/// Stand-ins for the table's functions, within the rounding of a 16-bit result.
+namespace fast {
+
+DEVICE float exp2(float a) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(a));
+  return a;
+}
+DEVICE float exp(float a) { return exp2(a * 1.4426950408889634F); }
+DEVICE float tanh(float a) {
+#if __CUDA_ARCH__ >= 750
+  asm("tanh.approx.f32 %0, %0;" : "+f"(a));
+  return a;
+#else
+  return ::tanh(a);
+#endif
+}
+DEVICE float rsqrt(float a) { return rsqrtf(a); }
+DEVICE float sigmoid(float a) { return __fdividef(1.0F, 1.0F + exp(-a)); }
+/// a * sigmoid(2 * b).
+DEVICE float gated(float a, float b) { return fmaf(0.5F * a, tanh(b), 0.5F * a); }
+DEVICE float silu(float a) { return gated(a, 0.5F * a); }
+DEVICE float gelu_tanh(float a) { return gated(a, a * fmaf(0.035677408F, a * a, 0.79788456F)); }
+/// The polynomial is fitted to atanh(erf(a / sqrt(2))), and leaves an error under 3e-5.
+DEVICE float gelu(float a) {
+  const float square = fminf(a * a, 50.0F);
+  return gated(a, a * fmaf(fmaf(-3.5151679e-4F, square, 0.037005646F), square, 0.79750788F));
+}
+
+}  // namespace fast

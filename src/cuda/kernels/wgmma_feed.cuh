@@ -1,0 +1,157 @@
+// The producer of the Hopper product: one thread that fills a ring of stages through the copy
+// engine.
+#pragma once
+
+#include "ptx_wgmma.cuh"
+
+/// A matrix and its weights. Each step takes the next `P::kTileK` of their depth.
+struct MatrixSource {
+  const TensorMap *input, *weights;
+
+  DEVICE void start(int first_row, int) { row = first_row; }
+  template <class P>
+  DEVICE void load_input(uint32 to, Barrier barrier, int step) const {
+    load_box(to, input, barrier, step * P::kTileK, row);
+  }
+
+  int row;
+};
+
+/// A convolution's input and weights. Steps go through each tap's channels in turn.
+struct WindowSource {
+  const TensorMap *input, *weights;
+  Divisor tap_steps, window_width, out_width, out_height;
+  int stride_x, stride_y, before_x, before_y, dilation_x, dilation_y;
+
+  /// Grouped convolutions read the channels that match the tile's columns, from `first_channel`.
+  DEVICE void start(int pixel, int first_channel) {
+    x = peel(pixel, out_width) * stride_x - before_x;
+    y = peel(pixel, out_height) * stride_y - before_y;
+    image = pixel;
+    channel = first_channel;
+  }
+  template <class P>
+  DEVICE void load_input(uint32 to, Barrier barrier, int step) const {
+    const int depth = peel(step, tap_steps) * P::kTileK;
+    const int tap_x = peel(step, window_width);
+    load_windows(to, input, barrier, channel + depth, x, y, image, tap_x * dilation_x,
+                 step * dilation_y);
+  }
+
+  int x, y, image, channel;
+};
+
+/// What a block's warps agree on: its shared memory, its tiles and its share of the depth.
+template <class P>
+struct Pipeline {
+  static constexpr int kMostStages = 48;
+  static constexpr int kInboxOffset = 1024;
+  static constexpr int kInboxBytes = P::kSplit ? P::kTileM * P::kTileN * 4 : 0;
+  static constexpr int kStagesOffset = kInboxOffset + kInboxBytes;
+
+  uint32 base = shared_address(shared_memory);
+  /// This block's place in its cluster, which splits the depth or is a pair that shares weights.
+  int rank = 0;
+  int first_tile = blockIdx.x, tile_stride = gridDim.x, first_step = 0, steps;
+
+  DEVICE explicit Pipeline(const P& p) : steps(p.steps) {
+    if constexpr (P::kSplit || P::kPair) {
+      rank = blockIdx.x & ((1 << p.cluster_shift) - 1);
+      first_tile >>= p.cluster_shift;
+      tile_stride >>= p.cluster_shift;
+    }
+    if constexpr (P::kSplit) {
+      first_step = rank * p.steps >> p.cluster_shift;
+      steps = ((rank + 1) * p.steps >> p.cluster_shift) - first_step;
+    }
+  }
+
+  DEVICE Barrier full() const { return {base}; }
+  DEVICE Barrier empty() const { return full()[kMostStages]; }
+  DEVICE Barrier turn() const { return empty()[kMostStages]; }
+  DEVICE Barrier delivered() const { return turn()[2]; }
+  DEVICE uint32 stage(const P& p, int slot) const {
+    return base + kStagesOffset + slot * p.stage_bytes;
+  }
+
+  /// A tile's first row and column.
+  DEVICE int2 corner(const P& p, int tile) const {
+    tile = swept(p, tile, p.tiles);
+    const int column = peel(tile, p.column_tiles) * P::kTileN;
+    return {(P::kPair ? 2 * tile + rank : tile) * P::kTileM, column};
+  }
+};
+
+/// A position in the ring of stages.
+struct Ring {
+  int slot = 0, parity = 0;
+
+  DEVICE void advance(int stages) {
+    if (++slot == stages) slot = 0, parity ^= 1;
+  }
+};
+
+/// With `P::kTwoSources`, the second source's steps follow the first's, so their products add up.
+template <class P>
+DEVICE void feed(const P& p, const Pipeline<P>& pipeline) {
+  auto first = p.first_source();
+  auto second = p.second_source();
+  const auto with_source = [&](int step, auto use) {
+    if (P::kTwoSources && step >= p.first_steps) {
+      use(second, step - p.first_steps);
+    } else {
+      use(first, step);
+    }
+  };
+  const auto load_weights = [&](int slot, int step, int column) {
+    const Barrier full = pipeline.full()[slot];
+    const uint32 to = pipeline.stage(p, slot) + p.weights_offset;
+    full.expect(p.loaded_bytes);
+    with_source(step, [&](const auto& source, int step) {
+      if constexpr (P::kPair) {
+        const int half = pipeline.rank * (P::kTileN / 2);
+        load_box_for_pair(to + half * P::kRowBytes, source.weights, full, step * P::kTileK,
+                          column + half);
+      } else {
+        load_box(to, source.weights, full, step * P::kTileK, column);
+      }
+    });
+  };
+
+  // While earlier steps still run, weights fill the ring, and those that don't fit come to L2.
+  const int2 first_corner = pipeline.corner(p, pipeline.first_tile);
+  int ahead = smaller(p.stages, pipeline.steps);
+  for (int i = 0; i < ahead; ++i) load_weights(i, pipeline.first_step + i, first_corner.y);
+  if (!P::kPair && first_corner.x == 0) {
+    for (int i = ahead; i < pipeline.steps; ++i) {
+      with_source(pipeline.first_step + i, [&](const auto& source, int step) {
+        prefetch_box(source.weights, step * P::kTileK, first_corner.y);
+      });
+    }
+  }
+  prefetch(first.input);
+  if constexpr (P::kTwoSources) prefetch(second.input);
+  const auto start = [&](int2 corner) {
+    first.start(corner.x, P::kGrouped ? corner.y : 0);
+    if constexpr (P::kTwoSources) second.start(corner.x, 0);
+  };
+  const auto load_input = [&](int slot, int step) {
+    with_source(step, [&](const auto& source, int step) {
+      source.template load_input<P>(pipeline.stage(p, slot), pipeline.full()[slot], step);
+    });
+  };
+  start(first_corner);
+  wait_for_inputs(p);
+
+  Ring ring;
+  for (int i = 0; i < ahead; ++i, ring.advance(p.stages)) load_input(i, pipeline.first_step + i);
+  for (int tile = pipeline.first_tile; tile < p.tiles; tile += pipeline.tile_stride, ahead = 0) {
+    const int2 corner = pipeline.corner(p, tile);
+    start(corner);
+    for (int i = ahead; i < pipeline.steps; ++i, ring.advance(p.stages)) {
+      pipeline.empty()[ring.slot].wait(ring.parity ^ 1);
+      load_weights(ring.slot, pipeline.first_step + i, corner.y);
+      load_input(ring.slot, pipeline.first_step + i);
+    }
+  }
+}

@@ -1,0 +1,101 @@
+#include "cuda/loader.h"
+
+#include <atomic>
+#include <future>
+#include <thread>
+
+#include "base/hash.h"
+#include "cuda/codegen/nvrtc.h"
+
+namespace stoker::cuda {
+namespace {
+
+/// NVRTC gains nothing from more.
+constexpr unsigned kMostThreads = 8;
+
+/// Reports progress from the calling thread only.
+void run_all(const std::vector<std::function<void()>>& jobs, const program::Progress& progress) {
+  std::atomic<size_t> next = 0;
+  const auto work = [&](bool reports) {
+    try {
+      for (size_t job = next++; job < jobs.size(); job = next++) {
+        if (reports && progress) progress("compiling kernels", job, jobs.size());
+        jobs[job]();
+      }
+    } catch (...) {
+      next = jobs.size();
+      throw;
+    }
+  };
+  std::vector<std::future<void>> helpers;
+  const size_t threads =
+      std::min<size_t>(std::min(std::thread::hardware_concurrency(), kMostThreads), jobs.size());
+  for (size_t i = 1; i < threads; ++i)
+    helpers.push_back(std::async(std::launch::async, work, false));
+  work(true);
+  for (std::future<void>& helper : helpers) helper.get();
+  if (progress && !jobs.empty()) progress("compiling kernels", jobs.size(), jobs.size());
+}
+
+}  // namespace
+
+std::string Loader::binary(const std::string& source, const std::string& key) const {
+  if (std::optional<std::string> found = cache_.find(key)) return std::move(*found);
+  std::string compiled = compile(source, target_);
+  cache_.store(key, compiled);
+  return compiled;
+}
+
+void Loader::keep(const Kernel& kernel) {
+  const std::string key = binary_key(kernel.source, target_);
+  cache_.keep(key, binary(kernel.source, key));
+}
+
+void Loader::load(std::span<const std::shared_ptr<Loaded>> kernels,
+                  const program::Progress& progress) {
+  // Jobs fill these, each its own entry.
+  std::map<std::string, std::shared_ptr<const Function>> functions;
+  std::map<std::string, Uploaded> weights;
+  std::vector<std::function<void()>> jobs;
+  std::vector<std::function<void()>> deliveries;
+  std::map<std::pair<const void*, size_t>, uint64_t> checksums;
+
+  for (const std::shared_ptr<Loaded>& loaded : kernels) {
+    const std::string key = binary_key(loaded->kernel.source, target_);
+    const auto [function, is_new] = functions.try_emplace(key, functions_[key].lock());
+    if (is_new && function->second == nullptr) {
+      jobs.emplace_back([this, loaded, entry = function] {
+        const std::string compiled = binary(loaded->kernel.source, entry->first);
+        if (device_ != nullptr)
+          entry->second =
+              std::make_shared<Function>(*device_, compiled, loaded->kernel.prefers_cache);
+      });
+    }
+    deliveries.emplace_back([loaded, entry = function] { loaded->function = entry->second; });
+    if (device_ == nullptr) continue;
+
+    for (const Weights& wanted : loaded->kernel.weights) {
+      const Bytes& source = wanted.source.bytes;
+      const auto [sum, is_unsummed] = checksums.try_emplace({source.data.get(), source.size});
+      if (is_unsummed) sum->second = checksum(source.span());
+      const std::string name = std::to_string(sum->second) + " " + wanted.layout_key();
+      const auto [upload, is_first] =
+          weights.try_emplace(name, Uploaded{weights_[name].first.lock(), weights_[name].second});
+      if (is_first && upload->second.memory == nullptr) {
+        jobs.emplace_back([this, &wanted, entry = upload] {
+          const Bytes packed = wanted.pack();
+          entry->second = {device_->upload(packed.span()), packed.size};
+        });
+      }
+      deliveries.emplace_back(
+          [loaded, entry = upload] { loaded->weights.push_back(entry->second); });
+    }
+  }
+
+  run_all(jobs, progress);
+  for (const std::function<void()>& deliver : deliveries) deliver();
+  for (const auto& [key, function] : functions) functions_[key] = function;
+  for (const auto& [name, upload] : weights) weights_[name] = {upload.memory, upload.bytes};
+}
+
+}  // namespace stoker::cuda

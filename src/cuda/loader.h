@@ -1,0 +1,32 @@
+#pragma once
+
+#include "cuda/cache.h"
+#include "cuda/runtime/launch.h"
+#include "program/backend.h"
+
+namespace stoker::cuda {
+
+/// Compiles kernels and brings them and their weights to the device. Equal ones are shared for as
+/// long as any is in use.
+class Loader {
+ public:
+  /// Without a device it only compiles.
+  Loader(const Device* device, const Target& target, Cache& cache)
+      : device_(device), target_(target), cache_(cache) {}
+
+  /// Gives each its function and its weights, on several threads.
+  void load(std::span<const std::shared_ptr<Loaded>> kernels, const program::Progress& progress);
+  /// Has the cache keep a kernel's binary.
+  void keep(const Kernel& kernel);
+
+ private:
+  std::string binary(const std::string& source, const std::string& key) const;
+
+  const Device* device_;
+  Target target_;
+  Cache& cache_;
+  std::map<std::string, std::weak_ptr<const Function>> functions_;
+  std::map<std::string, std::pair<std::weak_ptr<void>, size_t>> weights_;
+};
+
+}  // namespace stoker::cuda

@@ -1,0 +1,142 @@
+#include "cuda/merges/editor.h"
+
+#include <algorithm>
+
+#include "cuda/families/families.h"
+#include "program/schedule.h"
+
+namespace stoker::cuda {
+
+using program::Buffer;
+using program::BufferId;
+using program::Expression;
+using program::Step;
+
+Editor::Editor(const Settings& settings, program::Program& program)
+    : settings_(settings),
+      program_(program),
+      readers_(program.buffers.size()),
+      writers_(program.buffers.size()) {
+  for (int index = 0; index < size(); ++index) track(index, true);
+}
+
+void Editor::track(int index, bool add) {
+  const auto update = [&](std::vector<int>& steps) {
+    std::erase(steps, index);
+    if (add) steps.push_back(index);
+  };
+  for (const BufferId buffer : reads(step(index))) update(readers_[buffer]);
+  for (const BufferId buffer : writes(step(index))) update(writers_[buffer]);
+}
+
+std::optional<int> Editor::producer(const Expression& operand) const {
+  const program::Access* access = operand.plain();
+  if (access == nullptr || program_.buffers[access->buffer].kind != Buffer::Kind::scratch ||
+      writers_[access->buffer].size() != 1) {
+    return std::nullopt;
+  }
+  const int writer = writers_[access->buffer][0];
+  const Expression& epilogue = step(writer).stages.back().epilogue;
+  const bool is_alike = !epilogue.shape.empty() && !operand.shape.empty() &&
+                        epilogue.shape.back() == operand.shape.back() &&
+                        ir::product(epilogue.shape) == ir::product(operand.shape);
+  const auto into_buffer = [&](const program::Store& store) {
+    return store.access.buffer == access->buffer;
+  };
+  if (!is_alike || std::ranges::count_if(epilogue.stores, into_buffer) != 1) return std::nullopt;
+  const std::optional<Expression> loaded = program::reshaped(operand, epilogue.shape);
+  if (!loaded || std::ranges::find_if(epilogue.stores, into_buffer)->access != *loaded->plain())
+    return std::nullopt;
+  return writer;
+}
+
+std::optional<int> Editor::private_producer(const Expression& operand, int reader) const {
+  const std::optional<int> writer = producer(operand);
+  if (!writer || step(*writer).stages.size() != 1 ||
+      step(*writer).stages[0].epilogue.stores.size() != 1)
+    return std::nullopt;
+  const BufferId buffer = operand.plain()->buffer;
+  ptrdiff_t loads = 0;
+  const auto count_loads = [&](const Expression& code) {
+    loads += std::ranges::count_if(code.terms, [&](const program::Term& term) {
+      return term.as<program::Load>() != nullptr &&
+             term.as<program::Load>()->access.buffer == buffer;
+    });
+  };
+  for (const program::Stage& stage : step(reader).stages) {
+    std::ranges::for_each(stage.operands, count_loads);
+    count_loads(stage.epilogue);
+  }
+  return loads == 1 && readers_[buffer].size() == 1 ? writer : std::nullopt;
+}
+
+BufferId Editor::add_buffer(Buffer buffer) {
+  program_.buffers.push_back(std::move(buffer));
+  readers_.emplace_back();
+  writers_.emplace_back();
+  return static_cast<BufferId>(program_.buffers.size() - 1);
+}
+
+bool Editor::can_run(const Step& step) const { return !choices_for(site(step)).empty(); }
+
+void Editor::replace(int index, Step step) {
+  track(index, false);
+  program_.steps[index] = std::move(step);
+  track(index, true);
+}
+
+void Editor::remove(int index) { replace(index, {.after = step(index).after}); }
+
+bool Editor::try_merge(const std::vector<int>& producers, int index, Step last) {
+  Step merged{.origins = last.origins, .after = last.after};
+  for (const int producer : producers) {
+    merged.stages.push_back(step(producer).stages[0]);
+    merged.origins.insert(merged.origins.end(), step(producer).origins.begin(),
+                          step(producer).origins.end());
+  }
+  const auto set_kinds = [&](Buffer::Kind kind) {
+    for (const int producer : producers) program_.buffers[writes(step(producer))[0]].kind = kind;
+  };
+  std::ranges::move(last.stages, std::back_inserter(merged.stages));
+  set_kinds(Buffer::Kind::internal);
+  if (!can_run(merged)) {
+    set_kinds(Buffer::Kind::scratch);
+    return false;
+  }
+  std::ranges::sort(merged.origins);
+  merged.origins.erase(std::unique(merged.origins.begin(), merged.origins.end()),
+                       merged.origins.end());
+  for (const int producer : producers) remove(producer);
+  replace(index, std::move(merged));
+  return true;
+}
+
+void Editor::finish() {
+  for (Step& waiting : program_.steps) {
+    std::vector<int> after;
+    for (const int before : waiting.after) {
+      if (step(before).stages.empty()) {
+        after.insert(after.end(), step(before).after.begin(), step(before).after.end());
+      } else {
+        after.push_back(before);
+      }
+    }
+    waiting.after = std::move(after);
+  }
+  program::schedule(program_.steps);
+}
+
+Expression load_of(BufferId buffer, DataType type, const ir::Shape& shape) {
+  return {shape, {{type, program::Load{{buffer, program::Affine::dense(shape)}}}}};
+}
+
+program::Stage sum_into(Expression operand, ir::Axes axes, BufferId buffer,
+                        const ir::Shape& shape) {
+  return {ir::Reduce{ir::Combine::sum, std::move(axes)},
+          {std::move(operand)},
+          {shape,
+           {{DataType::float32, program::Anchored{}}},
+           {{0, {buffer, program::Affine::dense(shape)}}}}};
+}
+
+}  // namespace stoker::cuda

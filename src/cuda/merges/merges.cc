@@ -1,0 +1,24 @@
+#include "cuda/merges/merges.h"
+
+#include "base/switches.h"
+
+namespace stoker::cuda {
+
+void merge_steps(const Settings& settings, program::Program& program) {
+  const std::pair<std::string_view, void (*)(Editor&, int)> merges[] = {
+      {"pool", merge_pool}, {"sums", merge_partial_sums},
+      {"gate", merge_gate}, {"products", merge_added_products},
+      {"norm", fold_norm},
+  };
+  const std::string left_out = debug_switch("no-merge").value_or("");
+  Editor editor(settings, program);
+  for (const auto& [name, merge] : merges) {
+    if (left_out.find(name) != std::string::npos) continue;
+    for (int index = 0; index < editor.size(); ++index) {
+      if (editor.step(index).stages.size() == 1) merge(editor, index);
+    }
+  }
+  editor.finish();
+}
+
+}  // namespace stoker::cuda

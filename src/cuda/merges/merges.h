@@ -1,0 +1,30 @@
+#pragma once
+
+#include "cuda/merges/editor.h"
+
+namespace stoker::cuda {
+
+/// Joins steps that one kernel can run, since a dependent step costs microseconds however small it
+/// is.
+void merge_steps(const Settings& settings, program::Program& program);
+
+// Each of these tries one rewrite that ends at step `index`.
+
+/// A max pool joins the convolution before it.
+void merge_pool(Editor& editor, int index);
+
+/// A depthwise convolution sums its results in parts, and leaves a sum over pixels only those to
+/// add.
+void merge_partial_sums(Editor& editor, int index);
+
+/// A sum over pixels and the two small products after it become one step.
+void merge_gate(Editor& editor, int index);
+
+/// A product whose result is only added to another's becomes more of that one's depth.
+void merge_added_products(Editor& editor, int index);
+
+/// A norm between products leaves no step. The one before writes each row's moments, and those
+/// after apply them in their epilogues.
+void fold_norm(Editor& editor, int index);
+
+}  // namespace stoker::cuda

@@ -1,0 +1,80 @@
+#include <algorithm>
+
+#include "base/math.h"
+#include "cuda/merges/merges.h"
+
+namespace stoker::cuda {
+namespace {
+
+using program::Stage;
+using program::Step;
+
+/// One block reads all of an image's sum in a gate, which takes about a microsecond at this size.
+constexpr int64_t kLargestGateInput = 32768;
+
+/// A sum that keeps only the first and the last axis.
+bool sums_pixels(const Stage& stage) {
+  const auto* reduce = stage.as<ir::Reduce>();
+  return reduce != nullptr && reduce->combine == ir::Combine::sum && !reduce->axes.empty() &&
+         reduce->axes[0] == 1 && reduce->axes.back() == reduce->axes.size() &&
+         reduce->axes.size() + 2 == stage.epilogue.shape.size();
+}
+
+}  // namespace
+
+void merge_pool(Editor& editor, int index) {
+  const Stage& pool = editor.step(index).stages[0];
+  if (pool.as<ir::Pool>() == nullptr) return;
+  const std::optional<int> conv = editor.private_producer(pool.operands[0], index);
+  if (conv && editor.step(*conv).stages[0].epilogue.shape == pool.operands[0].shape) {
+    editor.try_merge({*conv}, index, editor.step(index));
+  }
+}
+
+void merge_partial_sums(Editor& editor, int index) {
+  Step sum = editor.step(index);
+  if (!sums_pixels(sum.stages[0])) return;
+  program::Expression& operand = sum.stages[0].operands[0];
+  const std::optional<int> producer = editor.producer(operand);
+  if (!producer) return;
+  Step conv = editor.step(*producer);
+  const auto* op = conv.stages[0].as<ir::Conv>();
+  if (op == nullptr || op->groups == 1 || operand.shape.size() != 4 ||
+      conv.stages[0].epilogue.shape != operand.shape ||
+      conv.stages[0].operands[1].shape.back() != 1) {
+    return;
+  }
+
+  // As many parts as it takes to fill the GPU, but each of many pixels.
+  const Site site = editor.site(conv);
+  const ir::Shape& shape = operand.shape;
+  const int64_t slabs =
+      std::max<int64_t>(site.typical(shape[0]) * ceil_div(site.typical(shape[3]), 64), 1);
+  const int64_t filling = ceil_div(int64_t{16} * site.target().multiprocessors, slabs);
+  const int64_t parts =
+      std::clamp<int64_t>(std::min(filling, site.typical(shape[1] * shape[2]) / 48), 1, 128);
+  const ir::Shape partial = {shape[0], parts, 1, shape[3]};
+  const program::BufferId buffer =
+      editor.add_buffer({program::Buffer::Kind::scratch, DataType::float32, ir::product(partial)});
+  conv.stages.push_back(sum_into(operand, {1, 2}, buffer, partial));
+  if (!editor.can_run(conv)) return;
+  operand = load_of(buffer, operand.terms[0].type, partial);
+  editor.replace(*producer, std::move(conv));
+  editor.replace(index, std::move(sum));
+}
+
+void merge_gate(Editor& editor, int index) {
+  const auto producer_of = [&](std::optional<int> step) {
+    if (!step || editor.step(*step).stages[0].operands.size() != 2) return std::optional<int>();
+    return editor.private_producer(editor.step(*step).stages[0].operands[0], *step);
+  };
+  const std::optional<int> first = producer_of(index);
+  const std::optional<int> sum = producer_of(first);
+  if (!sum || !sums_pixels(editor.step(*sum).stages[0])) return;
+  const std::span<const ir::Dim> shape = editor.step(*sum).stages[0].operands[0].shape;
+  if (editor.site(editor.step(index)).typical(ir::product(shape.subspan(1))) > kLargestGateInput)
+    return;
+  editor.try_merge({*sum, *first}, index, editor.step(index));
+}
+
+}  // namespace stoker::cuda
