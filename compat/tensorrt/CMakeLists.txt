@@ -25,6 +25,9 @@ target_link_libraries(nvinfer PUBLIC nvinfer_headers PRIVATE stoker_tensorrt ${C
 add_library(nvonnxparser SHARED src/onnx_parser.cc)
 target_link_libraries(nvonnxparser PUBLIC nvinfer PRIVATE stoker_tensorrt)
 
+add_library(nvparsers SHARED src/caffe_parser.cc)
+target_link_libraries(nvparsers PUBLIC nvinfer PRIVATE stoker_tensorrt)
+
 add_library(nvinfer_plugin SHARED src/plugins.cc)
 target_link_libraries(nvinfer_plugin PUBLIC nvinfer_headers)
 
@@ -39,7 +42,7 @@ endforeach()
 # These run for a moment, and the JSON library takes long to optimise.
 set_property(SOURCE src/conventions.cc trtexec/exports.cc PROPERTY COMPILE_OPTIONS -O0)
 
-set(targets nvinfer nvonnxparser nvinfer_plugin trtexec onnx2trt)
+set(targets nvinfer nvonnxparser nvparsers nvinfer_plugin trtexec onnx2trt)
 set_target_properties(${targets} PROPERTIES INSTALL_RPATH "$ORIGIN:$ORIGIN/../../..")
 install(TARGETS ${targets} nvinfer_headers EXPORT Stoker
         RUNTIME DESTINATION ${home}/bin COMPONENT sdk LIBRARY DESTINATION ${home}/lib COMPONENT sdk)

@@ -20,8 +20,8 @@ struct TensorInfo {
 /// to copy, and depends on no file and on none of the caller's memory.
 class STOKER_API Model {
  public:
-  /// Reads an ONNX file, or the model inside an engine file. `weights` is for formats that keep
-  /// them in a second file.
+  /// Reads an ONNX file, the model inside an engine file, or a Caffe prototxt, whose `weights` are
+  /// in a caffemodel.
   static Model read(const std::string& path, const std::string& weights = {});
   /// The same from memory. External weights are looked for in `folder`.
   static Model parse(std::span<const std::byte> bytes, const std::string& folder = {});
@@ -35,6 +35,9 @@ class STOKER_API Model {
   /// name or type, an input may fix open axes, and an output with an empty name is dropped.
   Model with_interface(const std::vector<TensorInfo>& inputs,
                        const std::vector<TensorInfo>& outputs) const;
+
+  /// The same network with only these of its outputs, in this order.
+  Model with_outputs(const std::vector<std::string>& names) const;
 
   /// The outputs by each operator's plainest definition, with no optimisation: a slow oracle.
   NamedTensors evaluate(const NamedTensors& inputs) const;

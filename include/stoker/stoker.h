@@ -6,6 +6,7 @@
 //   auto context = engine.context();
 //   auto outputs = context.run({{"x", x}});
 
+#include "stoker/caffe.h"
 #include "stoker/context.h"
 #include "stoker/engine.h"
 #include "stoker/error.h"

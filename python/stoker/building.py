@@ -94,7 +94,7 @@ def build(
     Args:
         device: "cpu", "cuda" or "cuda:N". The default is a GPU if there is one.
         profiles: A shape or (min, opt, max) by input name, or a list of such. They guide tuning.
-        weights: The second file of a format that has one.
+        weights: The caffemodel, if `model` is a Caffe prototxt.
         max_batch: Rows for a model that was exported with a batch of 1.
         threads: The CPU's threads. 0 is every core.
         progress: Called with a phase, the parts done and their total. It may raise to stop.

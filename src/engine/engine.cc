@@ -13,11 +13,29 @@ Engine restore(const engine::EngineFile& file, const LoadOptions& options) {
   return Engine(std::make_shared<Engine::State>(file.recipe, options, file.compiled));
 }
 
+/// With no profile, an engine is tuned for the shapes that the model states, and its axes stay
+/// open.
+std::vector<Profile> profiles_for(const Model& model, const BuildOptions& options) {
+  const std::vector<Shape>& stated = model.state().stated_shapes;
+  if (!options.profiles.empty() || stated.empty()) return options.profiles;
+  Profile profile;
+  for (size_t i = 0; i < stated.size(); ++i) {
+    const TensorInfo& input = model.inputs()[i];
+    ShapeRange& range = profile[input.name] = ShapeRange::exactly(input.shape);
+    for (size_t axis = 0; axis < input.shape.size(); ++axis) {
+      if (input.shape[axis] != kOpen) continue;
+      range.min[axis] = range.opt[axis] = stated[i][axis];
+      range.max[axis] = stated[i][axis] + 1;
+    }
+  }
+  return {profile};
+}
+
 }  // namespace
 
 Engine build(const Model& model, const BuildOptions& options) {
   const auto state = std::make_shared<Engine::State>(
-      engine::Recipe{model, options.precision, options.profiles, options.max_batch,
+      engine::Recipe{model, options.precision, profiles_for(model, options), options.max_batch,
                      options.metadata},
       LoadOptions{options.device, options.threads, options.target, options.progress}, "");
   if (options.self_check) engine::check_engine(*state, options.threads, options.progress);

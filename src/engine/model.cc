@@ -7,7 +7,9 @@
 #include "engine/naming.h"
 #include "engine/tensors.h"
 #include "flow/perform.h"
+#include "import/caffe/import.h"
 #include "import/onnx/import.h"
+#include "stoker/caffe.h"
 
 namespace stoker {
 namespace engine {
@@ -20,12 +22,12 @@ std::vector<ir::Dim> substitution(const Pins& pins) {
   return values;
 }
 
-Model make_model(ir::Graph graph) {
+Model make_model(ir::Graph graph, std::vector<Shape> stated_shapes) {
   const Pins none(graph.symbols.size(), kOpen);
   auto inputs = describe(graph, graph.inputs, none);
   auto outputs = describe(graph, graph.outputs, none);
-  return Model(std::make_shared<Model::State>(
-      Model::State{std::move(graph), std::move(inputs), std::move(outputs)}));
+  return Model(std::make_shared<Model::State>(Model::State{
+      std::move(graph), std::move(inputs), std::move(outputs), std::move(stated_shapes)}));
 }
 
 std::vector<TensorInfo> describe(const ir::Graph& graph, std::span<const ir::Port> ports,
@@ -85,6 +87,10 @@ Model import_model(const Bytes& bytes, const std::optional<std::string>& folder)
 
 Model Model::read(const std::string& path, const std::string& weights) {
   const Bytes bytes = read_file(path);
+  if (import::is_prototxt(bytes.text())) {
+    const CaffeNetwork network = read_caffe(path, weights);
+    return network.blobs.with_outputs(network.results);
+  }
   return engine::naming_file(path, [&] {
     if (!weights.empty()) fail("It names its own weights, so '{}' can't be used.", weights);
     return import_model(bytes, std::filesystem::path(path).parent_path());

@@ -1,7 +1,10 @@
-// Model::with_interface: other names, types and fixed axes around the same network.
+// Other names, types, fixed axes and outputs around the same network.
+
+#include <utility>
 
 #include "base/error.h"
 #include "builder/formulas.h"
+#include "builder/rebuild.h"
 #include "engine/model_state.h"
 #include "engine/profiles.h"
 #include "passes/passes.h"
@@ -52,7 +55,20 @@ Model Model::with_interface(const std::vector<TensorInfo>& inputs,
     if (outputs[i].name.empty()) continue;
     builder.output(outputs[i].name, cast(results[i], outputs[i].type));
   }
-  return engine::make_model(builder.finish());
+  return engine::make_model(builder.finish(), state_->stated_shapes);
+}
+
+Model Model::with_outputs(const std::vector<std::string>& names) const {
+  if (names.empty()) fail("A model needs at least one output.");
+  ir::Graph graph = state_->graph;
+  const std::vector<ir::Port> all = std::exchange(graph.outputs, {});
+  for (const std::string& name : names) {
+    const auto found = std::ranges::find(all, name, &ir::Port::name);
+    if (found == all.end()) fail("The model has no output '{}'.", name);
+    graph.outputs.push_back(*found);
+  }
+  return engine::make_model(ir::rebuild(graph, [](ir::NodeId, ir::Value copy) { return copy; }),
+                            state_->stated_shapes);
 }
 
 }  // namespace stoker

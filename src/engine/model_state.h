@@ -8,6 +8,8 @@ namespace stoker {
 struct Model::State {
   ir::Graph graph;
   std::vector<TensorInfo> inputs, outputs;
+  /// By input, if the file states a usual extent for each open axis.
+  std::vector<Shape> stated_shapes;
 };
 
 namespace engine {
@@ -18,7 +20,7 @@ using Pins = std::vector<int64_t>;
 /// Each pinned symbol's value, and each other symbol itself.
 std::vector<ir::Dim> substitution(const Pins& pins);
 
-Model make_model(ir::Graph graph);
+Model make_model(ir::Graph graph, std::vector<Shape> stated_shapes = {});
 
 /// Adds the graph's nodes to `builder`, with these values for its inputs, and returns its outputs.
 std::vector<ir::Value> replay(const ir::Graph& graph, std::span<const ir::Value> inputs,

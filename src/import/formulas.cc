@@ -128,6 +128,10 @@ Value repeat(Value x, int axis, const Dim& times) {
   return merge(broadcast(spread, with_extent(spread.shape(), axis + 1, times)), axis, axis + 2);
 }
 
+Value tile(Value x, int axis, const Dim& times) {
+  return merge(repeat(unsqueeze(x, axis), axis, times), axis, axis + 2);
+}
+
 Value pad_axis(Value x, int axis, const Dim& before, const Dim& after, const Operand& fill) {
   const Shape none(x.rank(), 0);
   return x.builder().add(ir::Pad{with_extent(none, axis, before), with_extent(none, axis, after)},

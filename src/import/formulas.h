@@ -92,6 +92,8 @@ Value join(std::initializer_list<Value> parts, int axis);
 Value stack(Values parts, int axis);
 /// Repeats each element `times` in a row along `axis`.
 Value repeat(Value x, int axis, const Dim& times);
+/// Repeats the whole axis.
+Value tile(Value x, int axis, const Dim& times);
 Value pad_axis(Value x, int axis, const Dim& before, const Dim& after, const Operand& fill);
 
 Value sum(Value x, Axes axes);

@@ -1,5 +1,7 @@
 #include "import/sizes.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "import/capacity.h"
 
@@ -71,6 +73,20 @@ Values unstack(Value x, int axis) {
   Values parts = split(x, axis, chunks(count, 1, count));
   for (Value& part : parts) part = squeeze(part, axis);
   return parts;
+}
+
+Value reshape_inferring(Value x, Shape shape) {
+  if (std::ranges::count(shape, Dim(-1)) > 1)
+    fail("the shape {} has more than one -1", text(shape));
+  if (const auto open = std::ranges::find(shape, Dim(-1)); open != shape.end()) {
+    *open = 1;
+    const Dim rest = product(shape);
+    if (rest == 0) fail("the -1 could be anything, since another axis is empty");
+    const auto exact = count_of(x).divided_by(rest);
+    *open = exact ? *exact : floor_div(count_of(x), ir::max(rest, 1));
+  }
+  for (const Dim& extent : shape) require_at_most(x, 0, extent, "an extent must not be negative");
+  return reshape(x, shape);
 }
 
 }  // namespace stoker::import

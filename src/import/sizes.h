@@ -34,4 +34,7 @@ Values split(Value x, int axis, const Shape& lengths);
 /// The parts at each index of an axis of fixed extent, without that axis.
 Values unstack(Value x, int axis);
 
+/// A reshape in which one extent may be -1, for whatever is left.
+Value reshape_inferring(Value x, Shape shape);
+
 }  // namespace stoker::import

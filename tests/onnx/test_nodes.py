@@ -14,7 +14,8 @@ from onnx.backend.test.case.node import collect_testcases
 from onnx.backend.test.case.test_case import TestCase as Case
 
 HERE = Path(__file__).parent
-DRIVER = HERE.parents[1] / "build" / "bin" / "onnx_cases"
+ROOT = HERE.parents[1]
+PROGRAMS = ROOT / "build" / "bin"
 
 
 def is_in_scope(case: Case) -> bool:
@@ -56,8 +57,8 @@ def cases(tmp_path_factory: pytest.TempPathFactory) -> Path:
 
 
 def test_node_tests(cases: Path, device: str) -> None:
-    printed = subprocess.run([DRIVER, device, cases], capture_output=True, text=True, check=True)
-    verdicts = dict(line.split(" ", 1) for line in printed.stdout.splitlines())
+    printed = subprocess.check_output([PROGRAMS / "onnx_cases", device, cases], text=True)
+    verdicts = dict(line.split(" ", 1) for line in printed.splitlines())
     failed = {name: verdict for name, verdict in verdicts.items() if verdict != "ok"}
     patterns = list(expected_failures())
 
@@ -65,6 +66,11 @@ def test_node_tests(cases: Path, device: str) -> None:
     assert {n: v for n, v in failed.items() if not any(fnmatch(n, p) for p in patterns)} == {}
     assert [p for p in patterns if not any(fnmatch(name, p) for name in failed)] == []
     assert len(failed) <= 0.03 * len(verdicts)
+
+
+def test_the_documented_operators_are_those_in_the_code() -> None:
+    table = subprocess.check_output([PROGRAMS / "operator_list"], text=True)
+    assert (ROOT / "docs" / "operators.md").read_text().endswith(table)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-stoker_test(tensorrt engine_test_support nvonnxparser nvinfer_plugin)
+stoker_test(tensorrt engine_test_support nvonnxparser nvparsers nvinfer_plugin)
 
 # The samples' helpers need the CUDA runtime, which works as far as they do without a GPU.
 find_package(CUDAToolkit QUIET)

@@ -22,6 +22,13 @@ class Network::Port final : public nvinfer1::ITensor {
     return info;
   }
 
+  const std::string& original_name() const { return original_.name; }
+  /// An implicit batch stays as the model has it.
+  void set_shape(Shape shape) {
+    if (hidden_axes() != 0) shape[0] = original_.shape[0];
+    edited_.shape = std::move(shape);
+  }
+
   const char* getName() const noexcept override { return edited_.name.c_str(); }
   void setName(const char* name) noexcept override {
     network_.edit(__func__, [&] {
@@ -76,10 +83,11 @@ Network::Network(const Reporter& reporter, bool implicit_batch)
 
 Network::~Network() = default;
 
-void Network::set_model(Model model) {
+void Network::set_model(Model model, std::span<const Shape> shapes) {
   if (model_) fail("The network already holds a model. Parse each into a network of its own.");
   for (const TensorInfo& input : model.inputs()) {
     inputs_.push_back(std::make_unique<Port>(*this, input, true));
+    if (!shapes.empty()) inputs_.back()->set_shape(shapes[inputs_.size() - 1]);
   }
   for (const TensorInfo& output : model.outputs()) {
     outputs_.push_back(
@@ -95,12 +103,13 @@ Model Network::model() const {
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
   for (const auto& input : inputs_) inputs.push_back(input->info());
-  for (const auto& output : all_outputs_) {
+  std::vector<std::string> marked;
+  for (const Port* output : outputs_) {
     outputs.push_back(output->info());
-    if (std::ranges::count(outputs_, output.get()) == 0) outputs.back().name.clear();
+    marked.push_back(output->original_name());
   }
   const bool is_edited = inputs != model_->inputs() || outputs != model_->outputs();
-  return is_edited ? model_->with_interface(inputs, outputs) : *model_;
+  return is_edited ? model_->with_outputs(marked).with_interface(inputs, outputs) : *model_;
 }
 
 bool Network::opens_batch() const { return std::ranges::any_of(inputs_, &Port::opens_batch); }
@@ -117,15 +126,10 @@ nvinfer1::ITensor* Network::getOutput(int32_t index) const noexcept {
 
 void Network::markOutput(nvinfer1::ITensor& tensor) noexcept {
   edit(__func__, [&] {
-    std::vector<Port*> marked;
-    for (const auto& output : all_outputs_) {
-      const bool was_marked = std::ranges::count(outputs_, output.get()) != 0;
-      if (was_marked || output.get() == &tensor) marked.push_back(output.get());
-    }
-    if (std::ranges::count(marked, &tensor) == 0) {
+    const auto found = std::ranges::find(all_outputs_, &tensor, &std::unique_ptr<Port>::get);
+    if (found == all_outputs_.end())
       fail("'{}' is not one of this model's outputs.", tensor.getName());
-    }
-    outputs_ = std::move(marked);
+    if (std::ranges::count(outputs_, &tensor) == 0) outputs_.push_back(found->get());
   });
 }
 

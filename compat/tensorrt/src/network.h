@@ -12,8 +12,9 @@ class TENSORRTAPI Network final : public nvinfer1::INetworkDefinition {
   Network(const Reporter& reporter, bool implicit_batch);
   ~Network() override;
 
-  /// For parsers. Throws if the network has a model already.
-  void set_model(Model model);
+  /// For parsers. The inputs begin with `shapes`, if given. Throws if there is a model already.
+  void set_model(Model model, std::span<const Shape> shapes = {});
+  const Reporter& reporter() const { return reporter_; }
   /// With the edits. Throws if there is no model, or if an edit failed or doesn't suit it.
   Model model() const;
   /// Whether the program has set to -1 a batch axis that the model fixes at 1.

@@ -15,6 +15,9 @@ struct Flag {
 
 constexpr Flag kFlags[] = {
     {"onnx", "FILE", "The model to build"},
+    {"deploy", "FILE", "A Caffe prototxt to build instead"},
+    {"model", "FILE", "Its caffemodel"},
+    {"output", "LIST", "The blobs that are its outputs (those that no layer reads)"},
     {"loadEngine", "FILE", "An engine to run instead"},
     {"saveEngine", "FILE", "Where to write the engine"},
     {"minShapes", "SHAPES", "name:1x3x224x224,... for the profile"},
@@ -127,7 +130,7 @@ void Flags::add(const std::string& argument) {
     profile_ = cli::parse_number<int64_t>("--profile", value, 0);
   } else if (name.ends_with("Shapes")) {
     add_shapes(name, value);
-  } else if (has(name) && (name == "shapes" || name == "loadInputs")) {
+  } else if (has(name) && (name == "shapes" || name == "loadInputs" || name == "output")) {
     values_[name] += ',' + value;
   } else {
     values_[name] = value;

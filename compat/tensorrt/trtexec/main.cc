@@ -11,6 +11,7 @@
 #include "compat/tensorrt/trtexec/inputs.h"
 #include "compat/tensorrt/trtexec/log.h"
 #include "compat/tensorrt/trtexec/reports.h"
+#include "stoker/caffe.h"
 
 namespace stoker::trtexec {
 namespace {
@@ -23,12 +24,33 @@ std::string device_of(const Flags& flags) {
   return index == 0 ? "" : fmt::format("cuda:{}", index);
 }
 
+Model read_model(const Flags& flags) {
+  if (flags.has("onnx")) return Model::read(flags.text("onnx"));
+  if (!flags.has("deploy"))
+    fail("There is no model. Give --onnx=FILE, --deploy=FILE or --loadEngine=FILE.");
+  auto [blobs, names, stated_shapes] = read_caffe(flags.text("deploy"), flags.text("model"));
+  if (const std::string list = flags.text("output"); !list.empty()) {
+    const std::vector<std::string_view> items = cli::split(list, ",");
+    names.assign(items.begin(), items.end());
+  }
+  const Model model = blobs.with_outputs(names);
+  if (flags.has("shapes") || !flags.profiles().empty()) return model;
+  std::vector<TensorInfo> inputs = model.inputs();
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    for (size_t axis = 1; axis < inputs[i].shape.size(); ++axis)
+      inputs[i].shape[axis] = stated_shapes[i][axis];
+  }
+  return model.with_interface(inputs, model.outputs());
+}
+
 Engine build_engine(const Flags& flags) {
-  if (!flags.has("onnx")) fail("There is no model. Give --onnx=FILE or --loadEngine=FILE.");
-  if (flags.has("saveEngine")) cli::check_destination(flags.text("onnx"), flags.text("saveEngine"));
+  for (const char* source : {"onnx", "deploy", "model"}) {
+    if (flags.has(source) && flags.has("saveEngine"))
+      cli::check_destination(flags.text(source), flags.text("saveEngine"));
+  }
   if (flags.has("int8")) warn("{}", tensorrt::kNoInt8);
   const auto start = std::chrono::steady_clock::now();
-  const Model model = with_formats(Model::read(flags.text("onnx")), flags);
+  const Model model = with_formats(read_model(flags), flags);
   BuildOptions options{
       .device = device_of(flags),
       .precision = tensorrt::choose_precision(flags.has("fp16") || flags.has("best"),

@@ -66,6 +66,11 @@ ModelProto parse(std::string_view file) {
     return parse_model(file);
   } catch (const Malformed& error) {
     refuse_foreign(file);
+    if (file.starts_with('\n')) {
+      fail(
+          "the file is not ONNX. A caffemodel goes with its prototxt, as its weights, and a "
+          "TensorFlow graph converts with tf2onnx");
+    }
     fail("the file is not a whole ONNX model: {}", error.what());
   }
 }

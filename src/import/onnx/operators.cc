@@ -1,6 +1,6 @@
 #include "import/onnx/operators.h"
 
-#include <algorithm>
+#include "import/unsupported.h"
 
 namespace stoker::import::onnx {
 namespace {
@@ -28,13 +28,10 @@ DataType narrowed_type(const Node& node) {
   return DataType::float32;
 }
 
-/// The names of the nodes that use each unknown operator.
-using Unknown = std::map<std::string, Names>;
-
-void collect_unknown(const ModelProto& model, const GraphProto& graph, Unknown& unknown) {
+void collect_unknown(const ModelProto& model, const GraphProto& graph, Unsupported& unknown) {
   for (const NodeProto& node : graph.nodes) {
     if (model.callee(node) == nullptr && find_operator(node) == nullptr) {
-      unknown[full_name(node)].push_back(node.name);
+      unknown.add(full_name(node), node.name);
     }
     for (const AttributeProto& attribute : node.attributes) {
       if (attribute.graph) collect_unknown(model, *attribute.graph, unknown);
@@ -82,24 +79,12 @@ void check_supported(const ModelProto& model) {
     fail("the model has opset {}, and the latest supported is {}; export it with an earlier one",
          model.opsets.at(""), kLatestOpset);
   }
-  Unknown unknown;
+  Unsupported unknown;
   collect_unknown(model, model.graph, unknown);
   for (const FunctionProto& function : model.functions) {
     collect_unknown(model, function.body, unknown);
   }
-  if (unknown.empty()) return;
-
-  constexpr size_t kNamesShown = 20;
-  std::string message = "the model has operators that are not supported:";
-  for (const auto& [name, nodes] : unknown) {
-    message += fmt::format("\n  {}, in node{} ", name, nodes.size() > 1 ? "s" : "");
-    for (size_t i = 0; i < std::min(nodes.size(), kNamesShown); ++i) {
-      message += fmt::format("{}'{}'", i > 0 ? ", " : "", nodes[i]);
-    }
-    if (nodes.size() > kNamesShown)
-      message += fmt::format(" and {} more", nodes.size() - kNamesShown);
-  }
-  throw Error(message);
+  unknown.refuse("node");
 }
 
 }  // namespace stoker::import::onnx

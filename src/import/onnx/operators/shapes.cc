@@ -43,18 +43,7 @@ Value reshape_node(const Node& n) {
     if (!copies_zeros || known_dim(target[i]) != Dim(0)) continue;
     target[i] = dim_value(n.builder(), x.dim(checked_axis(i, x.rank())));
   }
-  Shape shape = measured_target(x, target, copies_zeros);
-  if (std::ranges::count(shape, Dim(-1)) > 1)
-    fail("the shape {} has more than one -1", text(shape));
-  if (const auto open = std::ranges::find(shape, Dim(-1)); open != shape.end()) {
-    *open = 1;
-    const Dim rest = product(shape);
-    if (rest == 0) fail("the -1 could be anything, since another axis is empty");
-    const auto exact = count_of(x).divided_by(rest);
-    *open = exact ? *exact : floor_div(count_of(x), ir::max(rest, 1));
-  }
-  for (const Dim& extent : shape) require_at_most(x, 0, extent, "an extent must not be negative");
-  return reshape(x, shape);
+  return reshape_inferring(x, measured_target(x, target, copies_zeros));
 }
 
 Value flatten_node(const Node& n) {
@@ -116,11 +105,11 @@ Value expand(const Node& n) {
   return broadcast(x, target);
 }
 
-Value tile(const Node& n) {
+Value tile_node(const Node& n) {
   const Shape repeats = extents_of(n[1]);
   Value x = n.ranked(0, static_cast<int>(repeats.size()));
   for (int axis = 0; axis < x.rank(); ++axis) {
-    x = merge(repeat(unsqueeze(x, axis), axis, repeats[axis]), axis, axis + 2);
+    x = tile(x, axis, repeats[axis]);
   }
   return x;
 }
@@ -160,7 +149,7 @@ constexpr Operator kOperators[] = {
     {"Size", [](const Node& n) { return dim_value(n.builder(), count_of(n[0])); }},
     {"SpaceToDepth", space_to_depth},
     {"Squeeze", squeeze_node},
-    {"Tile", tile},
+    {"Tile", tile_node},
     {"Transpose", transpose_node},
     {"Unsqueeze", unsqueeze_node},
 };
