@@ -15,7 +15,7 @@ int resolve(int axis, int rank) {
 }
 
 /// Of two dimensions that are required to be equal, the one that says more.
-const Dim& plainer(const Dim& a, const Dim& b) {
+Dim plainer(const Dim& a, const Dim& b) {
   if (a.is_constant() || a == b) return a;
   return b.is_constant() || (b.as_symbol() && !a.as_symbol()) ? b : a;
 }
@@ -152,7 +152,7 @@ Shape common_shape(const Shape& a, const Shape& b) {
     if (shape[axis] != 1 && always_differ(shape[axis], other[axis])) {
       fail("the shapes {} and {} cannot be broadcast together", text(a), text(b));
     }
-    shape[axis] = shape[axis] == 1 ? other[axis] : Dim(plainer(shape[axis], other[axis]));
+    shape[axis] = shape[axis] == 1 ? other[axis] : plainer(shape[axis], other[axis]);
   }
   return shape;
 }
@@ -182,7 +182,7 @@ Value concat(std::span<const Value> parts, int axis) {
     for (int other = 0; other < rank; ++other) {
       if (other == axis) continue;
       Dim extent = parts[0].dim(other);
-      for (const Value part : parts) extent = Dim(plainer(extent, part.dim(other)));
+      for (const Value part : parts) extent = plainer(extent, part.dim(other));
       for (Value& part : matched) part = assume(part, other, extent, "joined tensors must match");
     }
   }
