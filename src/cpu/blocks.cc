@@ -4,28 +4,27 @@
 
 namespace stoker::cpu {
 
-Blocks::Blocks(const Binding& binding, const program::Expression& weights, const Split& features,
-               std::span<const Geometry> inputs, Reader reader, const float* bias)
-    : features_(features), reader_(std::move(reader)), bias_(bias) {
-  for (const Geometry& input : inputs) {
-    calls_by_input_.push_back(&calls_for(input, binding.team.size()));
+Blocks::Blocks(const Binding& binding, const program::Expression& weights, const float* bias,
+               const Split& features, std::span<const Band> bands)
+    : features_(features),
+      is_product_(bands.front().geometry.axes.empty()),
+      depth_(bands.front().geometry.depth()),
+      weights_(binding, weights, is_product_ ? Order::last_axis : Order::row_major),
+      bias_(bias) {
+  for (const Band& band : bands)
+    calls_by_band_.push_back(&calls_for(band.geometry, binding.team.size()));
+  const std::optional<WeightsKey> key = key_of(binding, weights);
+  for (int64_t block = 0; block < features.count; ++block) {
+    packed_by_block_.push_back(key ? &binding.weights.for_onednn(*key, features[block])
+                                   : &own_packed_.emplace_back());
   }
-  const program::Buffer* constant = constant_of(binding.program, weights);
-  if (constant == nullptr) {
-    while (own_packed_.size() < features.count) {
-      packed_by_block_.push_back(&own_packed_.emplace_back());
-    }
-    return;
-  }
-  const program::Affine& index = weights.plain()->index;
-  std::vector<int64_t> view = ir::evaluate(index.strides, binding.sizes);
-  for (const int64_t extent : binding.extents(weights)) view.push_back(extent);
-  view.insert(view.end(), {index.offset.evaluate(binding.sizes), inputs.front().matrices,
-                           features.size, /*block*/ 0});
-  for (; view.back() < features.count; ++view.back()) {
-    packed_by_block_.push_back(&binding.weights.packed(constant->value.bytes, view));
-  }
-  pack(binding.team);
+  if (key) pack(binding.team);
+}
+
+const float* Blocks::read(Worker& worker, const Range& features) const {
+  const Matrix spare = worker.take(depth_, features.count);
+  if (is_product_) return weights_.read_dense(worker, {{0, depth_}, features}, spare).row(0);
+  return weights_.read(worker, Range{features.begin * depth_, features.count * depth_}, spare);
 }
 
 const Blocks::Calls& Blocks::calls_for(Geometry geometry, int workers) {
@@ -42,10 +41,10 @@ const Blocks::Calls& Blocks::calls_for(Geometry geometry, int workers) {
 
 void Blocks::pack(Team& team) {
   team.parallel_for(features_.count, [this](int64_t block, Worker& worker) {
-    const auto read = [&] { return reader_(worker, features_[block]); };
+    const auto unpacked = [&] { return read(worker, features_[block]); };
     for (auto& [geometry, calls] : calls_) {
       if (calls.empty()) continue;
-      calls[block].weights = calls[block].convolver->pack(*packed_by_block_[block], read);
+      calls[block].weights = calls[block].convolver->pack(*packed_by_block_[block], unpacked);
     }
   });
 }
@@ -56,9 +55,9 @@ void Blocks::refresh(Team& team) {
   pack(team);
 }
 
-void Blocks::run(Worker& worker, size_t input, int64_t block, const void* data,
+void Blocks::run(Worker& worker, size_t band, int64_t block, const void* data,
                  const Matrix& out) const {
-  const Calls& calls = *calls_by_input_[input];
+  const Calls& calls = *calls_by_band_[band];
   const float* bias = bias_ != nullptr ? bias_ + features_[block].begin : nullptr;
   if (!calls.empty()) {
     calls[block].convolver->run(worker, data, calls[block].weights, bias, out.row(0));
@@ -71,14 +70,6 @@ void Blocks::run(Worker& worker, size_t input, int64_t block, const void* data,
 
 std::string Blocks::name() const {
   return convolvers_.empty() ? "zeros" : "oneDNN " + convolvers_.begin()->second.name();
-}
-
-Split share_blocks(const Geometry& whole, const Split& features, const Team& team) {
-  const int64_t inputs = whole.images * whole.volume(&Axis::input) * whole.channels;
-  if (whole.depth() * whole.features <= inputs) return {features.count, features.count};
-  const int64_t products = whole.matrices * whole.images * whole.volume(&Axis::output) *
-                           whole.depth() * features[0].count;
-  return team.split(features.count, {ceil_div(kLeastProducts, products), features.count});
 }
 
 }  // namespace stoker::cpu

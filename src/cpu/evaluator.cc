@@ -143,10 +143,8 @@ void Evaluator::run(Worker& worker, const Range& elements, const void* exchange)
 
 Matrix Evaluator::read(Worker& worker, const Tile& tile, const Matrix& spare) const {
   const Matrix staged = Matrix::dense(spare.data, tile.rows.count, tile.columns.count, exchanged_);
-  if (is_plain_ && tile.rows.count > 0 && tile.rows.count <= loops_.run_from(tile.rows.begin)) {
-    Matrix direct = spread(in_memory(instructions_.front(), worker, tile), staged);
-    if (direct.rows == 1) direct.row_stride = direct.columns;
-    if (direct.row_stride >= direct.columns) return direct;
+  if (is_plain_) {
+    if (const auto place = in_place(instructions_.front(), worker, tile, staged)) return *place;
   }
   run(worker, tile, staged);
   return staged;
@@ -169,16 +167,20 @@ const float* Evaluator::read(Worker& worker, const Range& elements, const Matrix
   return spare.row(0);
 }
 
-std::optional<Matrix> Evaluator::destination(const Worker& worker, const Tile& tile) const {
+Matrix Evaluator::destination(const Worker& worker, const Tile& tile, const Matrix& spare) const {
+  const Matrix staged = Matrix::dense(spare.data, tile.rows.count, tile.columns.count, exchanged_);
   const Instruction& store = instructions_.back();
-  if (stores_ != 1 || store.type != exchanged_ ||
-      tile.rows.count > loops_.run_from(tile.rows.begin)) {
-    return std::nullopt;
-  }
-  const Matrix place = spread(in_memory(store, worker, tile),
-                              Matrix::dense(nullptr, tile.rows.count, tile.columns.count));
-  if (!place.is_dense()) return std::nullopt;
-  return Matrix::dense(place.data, place.rows, place.columns, place.type);
+  if (stores_ != 1 || store.type != exchanged_ || store.index.column_stride() != 1) return staged;
+  return in_place(store, worker, tile, staged).value_or(staged);
+}
+
+/// The tile's memory, if its rows are evenly spaced and don't overlap.
+std::optional<Matrix> Evaluator::in_place(const Instruction& access, const Worker& worker,
+                                          const Tile& tile, const Matrix& shape) const {
+  if (shape.rows == 0 || shape.rows > loops_.run_from(tile.rows.begin)) return std::nullopt;
+  Matrix place = spread(in_memory(access, worker, tile), shape);
+  if (place.rows == 1) place.row_stride = place.columns;
+  return place.row_stride >= place.columns ? std::optional(place) : std::nullopt;
 }
 
 Matrix Evaluator::in_memory(const Instruction& instruction, const Worker& worker,

@@ -30,12 +30,15 @@ class Evaluator {
   Matrix read_dense(Worker& worker, const Tile& tile, const Matrix& spare) const;
   const float* read(Worker& worker, const Range& elements, const Matrix& spare) const;
 
-  /// Where an epilogue stores `tile`, if that is one dense place that can hold the anchor's values
-  /// first.
-  std::optional<Matrix> destination(const Worker& worker, const Tile& tile) const;
+  /// Where an anchor should put its values for `tile`: in the epilogue's one store if that has
+  /// dense rows, since stores that miss the cache cost least among multiplications, and else in
+  /// `spare`.
+  Matrix destination(const Worker& worker, const Tile& tile, const Matrix& spare) const;
 
  private:
   void run_chunk(Worker& worker, const Tile& chunk, const Matrix& exchange) const;
+  std::optional<Matrix> in_place(const Instruction& access, const Worker& worker, const Tile& tile,
+                                 const Matrix& shape) const;
   Matrix in_memory(const Instruction& instruction, const Worker& worker, const Tile& tile) const;
 
   Loops loops_;

@@ -1,7 +1,7 @@
 #include "cpu/kernel.h"
 
-#include "cpu/onednn.h"
-#include "cpu/phases.h"
+#include "cpu/rewrites.h"
+#include "cpu/weights.h"
 
 namespace stoker::cpu {
 namespace {
@@ -24,12 +24,14 @@ std::unique_ptr<Kernel> choose(const Binding& binding, const program::Stage& sta
   if (stage.as<ir::Attention>()) return make_attention(binding, stage);
   if (stage.as<ir::Pool>()) return make_pool(binding, stage);
   if (stage.as<ir::Conv>()) {
-    std::unique_ptr<Kernel> winograd = try_winograd(binding, stage);
-    return winograd ? std::move(winograd) : make_convolution(binding, stage);
+    if (const auto product = as_product(stage, binding.sizes)) return choose(binding, *product);
+    if (auto winograd = try_winograd(binding, stage)) return winograd;
+    if (auto linear = try_linear(binding, stage)) return linear;
+    return make_convolution(binding, stage);
   }
   if (stage.as<ir::MatMul>()) {
-    const program::Expression& right = stage.operands[1];
-    const bool packs = right.shape.size() == 2 && constant_of(binding.program, right) != nullptr;
+    if (auto linear = try_linear(binding, stage)) return linear;
+    const bool packs = stage.operands[1].shape.size() == 2 && key_of(binding, stage.operands[1]);
     return packs ? make_convolution(binding, stage) : make_product(binding, stage);
   }
   if (stage.as<ir::Softmax>() || stage.as<ir::Normalize>())
@@ -79,14 +81,6 @@ Kernels make_kernels(const Binding& binding, const program::Stage& stage) {
     kernels.push_back(choose(binding, phase));
   }
   return kernels;
-}
-
-const program::Buffer* constant_of(const program::Program& program,
-                                   const program::Expression& operand) {
-  const program::Access* access = operand.plain();
-  if (access == nullptr) return nullptr;
-  const program::Buffer& buffer = program.buffers[access->buffer];
-  return buffer.kind == program::Buffer::Kind::constant ? &buffer : nullptr;
 }
 
 }  // namespace stoker::cpu

@@ -51,15 +51,13 @@ std::unique_ptr<Kernel> make_attention(const Binding& binding, const program::St
 std::unique_ptr<Kernel> make_row_function(const Binding& binding, const program::Stage& stage);
 /// Any MatMul.
 std::unique_ptr<Kernel> make_product(const Binding& binding, const program::Stage& stage);
-/// A Conv without spread, or a MatMul by a matrix, through packed weights.
+/// A Conv without spread, or a MatMul by a matrix, on oneDNN.
 std::unique_ptr<Kernel> make_convolution(const Binding& binding, const program::Stage& stage);
 /// Null unless the stage is a Conv that Winograd's method makes faster.
 std::unique_ptr<Kernel> try_winograd(const Binding& binding, const program::Stage& stage);
+/// Null unless the stage is a float32 MatMul by a constant matrix, or a Conv that is faster as one.
+std::unique_ptr<Kernel> try_linear(const Binding& binding, const program::Stage& stage);
 /// Any anchor on any type, as the reference computes it.
 std::unique_ptr<Kernel> make_fallback(const Binding& binding, const program::Stage& stage);
-
-/// The constant that an operand is a view of, if there is one.
-const program::Buffer* constant_of(const program::Program& program,
-                                   const program::Expression& operand);
 
 }  // namespace stoker::cpu

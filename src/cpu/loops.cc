@@ -86,12 +86,4 @@ int64_t Loops::offset(const Index& index, int64_t row, int64_t column) const {
   return offset + row * index.strides.front();
 }
 
-program::Expression sliced(program::Expression expression, const ir::Slice& slice) {
-  for (program::Affine* index : expression.indices()) {
-    *index = *apply_view(slice, expression.shape, *index);
-  }
-  expression.shape = slice.shape;
-  return expression;
-}
-
 }  // namespace stoker::cpu

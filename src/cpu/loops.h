@@ -54,7 +54,4 @@ class Loops {
   int64_t rows_ = 1;
 };
 
-/// An expression over a Slice of its coordinates.
-program::Expression sliced(program::Expression expression, const ir::Slice& slice);
-
 }  // namespace stoker::cpu

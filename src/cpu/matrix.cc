@@ -53,7 +53,7 @@ void transpose(const Matrix& from, const Matrix& to) {
 
 void copy_run(const void* from, DataType from_type, void* to, DataType to_type, int64_t count) {
   if (from_type == to_type) {
-    if (to != from) std::memcpy(to, from, count * size_of(to_type));
+    std::memcpy(to, from, count * size_of(to_type));
   } else if (from_type == DataType::float32 && to_type == DataType::bfloat16) {
     simd::round_to_bfloat16(static_cast<const float*>(from), static_cast<BFloat*>(to), count);
   } else {
@@ -64,6 +64,7 @@ void copy_run(const void* from, DataType from_type, void* to, DataType to_type, 
 }  // namespace
 
 void copy(const Matrix& from, const Matrix& to) {
+  if (from.data == to.data) return;
   if (from.is_dense() && to.is_dense()) {
     return copy_run(from.data, from.type, to.data, to.type, to.rows * to.columns);
   }

@@ -48,7 +48,8 @@ struct Matrix {
   bool is_dense() const { return has_dense_rows() && (row_stride == columns || rows == 1); }
 };
 
-/// Between matrices of one shape, converting as Cast does.
+/// Between matrices of one shape, converting as Cast does. They are either the same or don't
+/// overlap.
 void copy(const Matrix& from, const Matrix& to);
 void fill(const Matrix& to, float value);
 

@@ -56,19 +56,14 @@ Layout channels_last(const Extents& extents, const Geometry& geometry,
   return {extents, type, strides};
 }
 
-Extents stacked(const Geometry& geometry, int64_t rows, int64_t columns) {
-  return geometry.matrices == 1 ? Extents{rows, columns}
-                                : Extents{geometry.matrices, rows, columns};
-}
-
 Layout image_layout(const Geometry& g, int64_t channels, int64_t Axis::* extent,
                     dnnl::memory::data_type type) {
-  const Extents extents = with_axes(stacked(g, g.images, channels), g, extent);
+  const Extents extents = with_axes({g.images, channels}, g, extent);
   return channels_last(extents, g, type);
 }
 
 Extents weight_extents(const Geometry& g) {
-  if (g.axes.empty()) return stacked(g, g.channels, g.features);
+  if (g.axes.empty()) return {g.channels, g.features};
   if (g.groups == 1) return with_axes({g.features, g.channels}, g, &Axis::size);
   return with_axes({g.groups, g.features / g.groups, g.channels / g.groups}, g, &Axis::size);
 }
@@ -112,12 +107,6 @@ auto guarded(std::string_view task, const auto& body) {
 }
 
 }  // namespace
-
-int64_t Geometry::volume(int64_t Axis::* field) const {
-  int64_t product = 1;
-  for (const Axis& axis : axes) product *= axis.*field;
-  return product;
-}
 
 struct PackedWeights::State {
   std::mutex mutex;

@@ -11,23 +11,6 @@
 
 namespace stoker::cpu {
 
-/// A convolution over dense, channels-last images. With no axes it is a product of `images` rows.
-struct Geometry {
-  int64_t images, channels, features, groups = 1;
-  std::vector<Axis> axes;
-  /// A product may be a stack of this many, each with its own input and weights.
-  int64_t matrices = 1;
-  /// Of the input and the weights. Sums and results are float32.
-  DataType type = DataType::float32;
-  bool has_bias = false;
-
-  /// The product of one field over the axes, such as the input's pixels.
-  int64_t volume(int64_t Axis::* field) const;
-  /// The terms in each sum.
-  int64_t depth() const { return volume(&Axis::size) * channels / groups; }
-  auto operator<=>(const Geometry&) const = default;
-};
-
 /// oneDNN has kernels for at most this many axes.
 inline constexpr size_t kMostSpatialAxes = 3;
 
@@ -53,7 +36,7 @@ class Convolver {
   /// oneDNN's name for it.
   std::string name() const;
   /// `weights` as this kernel reads them. If they must be packed first, `read` gives them as dense
-  /// float32: [features, window..., channels / groups], or [matrices, channels, features].
+  /// float32: [features, window..., channels / groups], or [channels, features].
   const void* pack(PackedWeights& weights, const std::function<const float*()>& read) const;
   void run(Worker& worker, const void* input, const void* packed, const float* bias,
            float* output) const;

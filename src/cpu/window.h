@@ -12,7 +12,28 @@ struct Axis {
   int64_t origin(int64_t position) const { return position * stride - before; }
   /// How much of the padded input the windows cover.
   int64_t span() const { return (output - 1) * stride + (size - 1) * dilation + 1; }
+  /// Whether each output reads just one input, and no padding.
+  bool is_pointwise() const { return size == 1 && before == 0 && span() <= input; }
   auto operator<=>(const Axis&) const = default;
+};
+
+/// A convolution over dense, channels-last images. With no axes it is a product of `images` rows.
+struct Geometry {
+  int64_t images, channels, features, groups = 1;
+  std::vector<Axis> axes;
+  /// Of the input and the weights. Sums and results are float32.
+  DataType type = DataType::float32;
+  bool has_bias = false;
+
+  /// The product of one field over the axes, such as the input's pixels.
+  int64_t volume(int64_t Axis::* field) const {
+    int64_t product = 1;
+    for (const Axis& axis : axes) product *= axis.*field;
+    return product;
+  }
+  /// The terms in each sum.
+  int64_t depth() const { return volume(&Axis::size) * channels / groups; }
+  auto operator<=>(const Geometry&) const = default;
 };
 
 /// The spatial axes of a Conv's or a Pool's stage.

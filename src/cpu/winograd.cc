@@ -1,17 +1,29 @@
 #include <fmt/core.h>
 
-#include "cpu/blocks.h"
+#include "cpu/kernel.h"
+#include "cpu/rewrites.h"
+#include "cpu/simd_product.h"
 #include "cpu/simd_winograd.h"
+#include "cpu/tiling.h"
+#include "cpu/weights.h"
 
 namespace stoker::cpu {
 namespace {
 
 using namespace simd::winograd;
+using simd::Panels;
 
 constexpr int64_t kTaps = 9;
 
+/// A row for each point. An odd number of cache lines apart, the rows fall in different cache sets.
+Matrix take_points(Worker& worker, int64_t columns) {
+  constexpr int64_t kLine = 16;
+  return worker.take(kPoints, round_up(columns, 2 * kLine) + kLine)
+      .part({{0, kPoints}, {0, columns}});
+}
+
 /// A task takes a band of strips, where a strip is one row of an image's tiles. It transforms their
-/// patches, and for each block of features multiplies all 36 points in one call of oneDNN.
+/// patches, and for each block of features does one product for each of the 36 points.
 class Winograd final : public Kernel {
  public:
   Winograd(const Binding& binding, const program::Stage& stage, const std::vector<Axis>& axes)
@@ -20,12 +32,13 @@ class Winograd final : public Kernel {
         strips_per_image_(ceil_div(down_.output, kTile)),
         tiles_per_strip_(ceil_div(across_.output, kTile)),
         input_(binding, stage.operands[0], Order::last_axis),
-        weights_(binding, transposed(stage.operands[1], {1, 2, 3, 0}), Order::last_axis),
+
         epilogue_(binding, stage.epilogue, Order::last_axis),
         zeros_(input_.columns()),
-        features_(epilogue_.columns(), kFeatureStep) {
+        features_(epilogue_.columns(), Panels::kStep) {
     const int64_t strips = binding.count(stage.epilogue, 0, 1) * strips_per_image_;
-    shares_ = share_blocks(geometry(strips), features_, binding.team);
+    const Geometry products{strips * tiles_per_strip_, input_.columns(), kPoints * features_.total};
+    shares_ = share_blocks(products, features_, binding.team);
     // A band's points should stay in the second-level cache, unless its weights can't either.
     constexpr int64_t kBandPoints = 65536;
     constexpr int64_t kLeastReuse = 32;
@@ -33,60 +46,68 @@ class Winograd final : public Kernel {
     const Grain tiles{8, std::max(fitting, kLeastReuse)};
     bands_ = binding.team.split(strips, tiles.per(tiles_per_strip_), shares_.count);
 
-    std::vector<Geometry> inputs;
-    for (int64_t i = 0; i < bands_.count; ++i) inputs.push_back(geometry(bands_[i].count));
-    blocks_.emplace(
-        binding, stage.operands[1], features_, inputs,
-        [this](Worker& worker, const Range& block) { return read_weights(worker, block); });
+    const program::Expression weights = features_last(stage.operands[1]);
+    weights_ = binding.weights.floats(*key_of(binding, weights),
+                                      kPoints * Panels::size(input_.columns(), features_.total),
+                                      [&](float* data) { pack_weights(binding, weights, data); });
   }
 
   void run(Team& team) override {
-    blocks_->refresh(team);
     team.parallel_for(bands_.count * shares_.count, [this](int64_t task, Worker& worker) {
       run_band(worker, task % bands_.count, shares_[task / bands_.count]);
     });
   }
 
   std::string name() const override {
-    return fmt::format("Winograd on {}, tiles of {}x{}", blocks_->name(),
-                       bands_[0].count * tiles_per_strip_, features_[0].count);
+    return fmt::format("Winograd on panels, tiles of {}x{}", bands_[0].count * tiles_per_strip_,
+                       features_[0].count);
   }
 
  private:
-  Geometry geometry(int64_t strips) const {
-    return {.images = strips * tiles_per_strip_,
-            .channels = input_.columns(),
-            .features = epilogue_.columns(),
-            .matrices = kPoints};
+  /// The panels follow each other in the order of their use: by block, and then by point.
+  Panels panels(float* data, const Range& features, int point) const {
+    const int64_t depth = input_.columns();
+    return {data + kPoints * depth * features.begin + point * Panels::size(depth, features.count),
+            depth, features.count};
   }
 
-  const float* read_weights(Worker& worker, const Range& features) const {
-    const int64_t rows = weights_.rows();
-    const int64_t each = rows / kTaps * features.count;
-    const Matrix taps =
-        weights_.read_dense(worker, {{0, rows}, features}, worker.take(kTaps, each));
-    const Matrix points = worker.take(kPoints, each);
-    transform_weights(Matrix::dense(taps.data, kTaps, each), points);
-    return points.row(0);
+  void pack_weights(const Binding& binding, const program::Expression& weights, float* data) const {
+    const Evaluator source(binding, weights, Order::last_axis);
+    binding.team.parallel_for(features_.count, [&](int64_t block, Worker& worker) {
+      const Range features = features_[block];
+      const int64_t each = input_.columns() * features.count;
+      const Matrix taps =
+          source.read_dense(worker, {{0, source.rows()}, features}, worker.take(kTaps, each));
+      const Matrix points = take_points(worker, each);
+      transform_weights(Matrix::dense(taps.data, kTaps, each), points);
+      for (int point = 0; point < kPoints; ++point) {
+        pack(Matrix::dense(points.row(point), input_.columns(), features.count),
+             panels(data, features, point));
+      }
+    });
   }
 
   void run_band(Worker& worker, int64_t band, const Range& blocks) const {
     const Range strips = bands_[band];
     const int64_t channels = input_.columns();
     const int64_t tiles = strips.count * tiles_per_strip_;
-    const Matrix points = worker.take(kPoints, tiles * channels);
+    const Matrix points = take_points(worker, tiles * channels);
     const Matrix lines = worker.take(kPatch * across_.input, channels);
     for (int64_t i = 0; i < strips.count; ++i) {
       const int64_t width = tiles_per_strip_ * channels;
       read_strip(worker, strips.begin + i, lines, points.part({{0, kPoints}, {i * width, width}}));
     }
 
-    const Matrix all_products = worker.take(kPoints, tiles * features_[0].count);
+    const Matrix all_products = take_points(worker, tiles * features_[0].count);
     const Matrix pixels = worker.take(kTile * across_.output + 1, features_[0].count);
     for (int64_t block = blocks.begin; block < blocks.end(); ++block) {
       const Range features = features_[block];
-      const Matrix products = Matrix::dense(all_products.data, kPoints, tiles * features.count);
-      blocks_->run(worker, band, block, points.data, products);
+      const Matrix products = all_products.part({{0, kPoints}, {0, tiles * features.count}});
+      for (int point = 0; point < kPoints; ++point) {
+        multiply(Matrix::dense(points.row(point), tiles, channels),
+                 panels(weights_, features, point), nullptr,
+                 Matrix::dense(products.row(point), tiles, features.count));
+      }
       for (int64_t i = 0; i < strips.count; ++i) {
         const int64_t width = tiles_per_strip_ * features.count;
         write_strip(worker, strips.begin + i, features,
@@ -142,10 +163,10 @@ class Winograd final : public Kernel {
 
   Axis down_, across_;
   int64_t strips_per_image_, tiles_per_strip_;
-  Evaluator input_, weights_, epilogue_;
+  Evaluator input_, epilogue_;
   std::vector<float> zeros_;
   Split features_, shares_, bands_;
-  std::optional<Blocks> blocks_;
+  float* weights_;
 };
 
 }  // namespace
@@ -161,7 +182,7 @@ std::unique_ptr<Kernel> try_winograd(const Binding& binding, const program::Stag
     return axis.size == 3 && axis.stride == 1 && axis.dilation == 1 && axis.output > kTile + 1;
   };
   if (axes.size() != 2 || !std::ranges::all_of(axes, suits) || conv.groups != 1 ||
-      binding.product_type != DataType::float32 ||
+      !key_of(binding, stage.operands[1]) || binding.product_type != DataType::float32 ||
       binding.count(stage.operands[0], 3, 4) < kLeastChannels ||
       binding.count(stage.epilogue, 3, 4) < kLeastChannels ||
       binding.count(stage.epilogue, 0, 3) < kLeastPixels) {

@@ -77,7 +77,7 @@ Cases convolution_cases() {
       layer("conv_1x1", {2, 13, 11, 128}, 64, {}),
       layer("conv_1x1_strided", {2, 13, 14, 24}, 40, {.stride = 2}),
       layer("conv_3x3", {1, 14, 14, 64}, 64, {.size = 3}),
-      layer("conv_3x3_deep", {1, 7, 7, 128}, 128, {.size = 3}),
+      layer("conv_3x3_deep", {2, 5, 4, 256}, 128, {.size = 3}),
       layer("conv_3x3_wide", {2, 5, 150, 16}, 16, {.size = 3}),
       layer("conv_3x3_strided", {3, 17, 18, 32}, 24, {.size = 3, .stride = 2}),
       layer("conv_3x3_dilated", {1, 15, 12, 24}, 32, {.size = 3, .dilation = 2}),

@@ -27,7 +27,7 @@ Value random_window(Dice& dice, Network& net) {
   const bool pools = dice.below(6) == 0;
   const int64_t groups = common || pools ? 1 : dice.one_of({1, 1, 2, 5, 24});
   const auto width = [&] {
-    return groups > 2 ? dice.one_of({1, 1, 4}) : dice.one_of({1, 3, 16, 21, 70});
+    return groups > 2 ? dice.one_of({1, 1, 4}) : dice.one_of({1, 3, 16, 21, 70, 130});
   };
   const int64_t depth = width();
   const int64_t features = groups * width();
@@ -77,6 +77,24 @@ TEST(Cpu, WindowsOfAnyGeometryOnAnyThreads) {
         difference(run(*backend, graph, inputs), reference::evaluate(graph, inputs), precision), "")
         << "seed " << seed << ", " << backend->name() << '\n'
         << text(graph);
+  }
+}
+
+TEST(Cpu, UnfoldsSmallImagesUnderLargeWeights) {
+  const std::vector<std::pair<Shape, Square>> layers = {
+      {{3, 40, 420}, {.size = 5, .stride = 2, .before = 3}},
+      {{3, 7, 6, 240}, {.size = 3, .stride = 2, .dilation = 2}},
+      {{2, 3, 4, 5, 80}, {.size = 3, .after = 0}}};
+  for (const auto& [shape, square] : layers) {
+    Network net;
+    net.output("y", relu(conv(net.normal(shape), 130, square)));
+    const Literals inputs = net.draw_inputs({});
+    const ir::Graph graph = net.finish();
+    const auto backend = cpu::make_backend(Precision::fp32, 8);
+    EXPECT_TRUE(backend->compile(graph, {}, {})->describe(0).starts_with("unfolded"));
+    EXPECT_EQ(difference(run(*backend, graph, inputs), reference::evaluate(graph, inputs),
+                         Precision::fp32),
+              "");
   }
 }
 

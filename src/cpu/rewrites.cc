@@ -1,11 +1,12 @@
-#include "cpu/phases.h"
+#include "cpu/rewrites.h"
 
 #include <algorithm>
 #include <numeric>
 #include <utility>
 
 #include "base/math.h"
-#include "cpu/loops.h"
+#include "cpu/window.h"
+#include "ir/axes.h"
 
 namespace stoker::cpu {
 namespace {
@@ -19,7 +20,10 @@ void slice_axis(Expression& expression, size_t axis, int64_t start, int64_t coun
   slice.starts[axis] = start;
   slice.shape[axis] = count;
   slice.steps[axis] = step;
-  expression = sliced(std::move(expression), slice);
+  for (program::Affine* index : expression.indices()) {
+    *index = *apply_view(slice, expression.shape, *index);
+  }
+  expression.shape = std::move(slice.shape);
 }
 
 /// The outputs `phase`, `phase` + spread, ... along one spatial axis.
@@ -55,6 +59,25 @@ Stage phase_of(Stage stage, size_t axis, int64_t phase, const ir::Sizes& sizes) 
 }
 
 }  // namespace
+
+Expression features_last(Expression weights) {
+  ir::Axes order = ir::all_axes(static_cast<int>(weights.shape.size()));
+  std::ranges::rotate(order, order.begin() + 1);
+  return transposed(std::move(weights), order);
+}
+
+std::optional<Stage> as_product(const Stage& stage, const ir::Sizes& sizes) {
+  const ir::Conv& conv = *stage.as<ir::Conv>();
+  const std::vector<Axis> axes = axes_of(stage, conv.window, sizes);
+  if (conv.groups > 1 || !std::ranges::all_of(axes, &Axis::is_pointwise)) return std::nullopt;
+  Expression input = stage.operands[0];
+  for (size_t i = 0; i < axes.size(); ++i)
+    slice_axis(input, i + 1, 0, axes[i].output, axes[i].stride);
+  const ir::Shape matrix = {input.shape.back(), stage.epilogue.shape.back()};
+  std::optional<Expression> weights = reshaped(features_last(stage.operands[1]), matrix);
+  if (!weights) return std::nullopt;
+  return Stage{ir::MatMul{}, {std::move(input), std::move(*weights)}, stage.epilogue};
+}
 
 bool is_spread(const Stage& stage) {
   const auto* conv = stage.as<ir::Conv>();
