@@ -196,6 +196,19 @@ void bind_engine(nb::module_& module) {
 NB_MODULE(_core, module) {
   const nb::exception<stoker::Error> error(module, "Error", PyExc_RuntimeError);
   error.attr("__module__") = "stoker";
+  // A message may quote a name from a damaged file, which need not be UTF-8.
+  nb::register_exception_translator(
+      [](const std::exception_ptr& thrown, void* type) {
+        try {
+          std::rethrow_exception(thrown);
+        } catch (const stoker::Error& cause) {
+          const std::string_view text = cause.what();
+          const nb::object message =
+              nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
+          PyErr_SetObject(static_cast<PyObject*>(type), message.ptr());
+        }
+      },
+      error.ptr());
   module.def("version", &stoker::version);
   module.def("gpu_count", &stoker::gpu_count);
   stoker::python::bind_model(module);

@@ -124,6 +124,10 @@ void require_fit(const Draft& draft) {
                           builder.require(Kind::at_most, op.count, draft.operands[0].dim(-1),
                                           "the axis must have as many elements as are taken");
                         },
+                        [&](const Suppress& /*op*/) {
+                          builder.require(Kind::at_most, draft.operands[0].dim(-1), kMostBoxes,
+                                          "suppression has a limit on the boxes of one class");
+                        },
                         [&](const Pad& op) {
                           require_non_negative(op.before, "padding must not be negative");
                           require_non_negative(op.after, "padding must not be negative");

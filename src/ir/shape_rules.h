@@ -5,6 +5,8 @@
 namespace stoker::ir {
 
 inline constexpr int kMaxRank = 32;
+/// In a row of Suppress, so that a GPU has a bit of shared memory for each.
+inline constexpr int kMostBoxes = 1 << 18;
 
 /// The type of a primitive's value. Throws, quoting the operands, if they or the attributes are
 /// provably wrong. What only the symbols' values decide is left to the graph's conditions.

@@ -21,6 +21,7 @@ using Cases = std::vector<Case>;
 Cases elementwise_cases();
 Cases movement_cases();
 Cases reduction_cases();
+Cases row_cases();
 Cases product_cases();
 Cases convolution_cases();
 Cases attention_cases();

@@ -1,5 +1,8 @@
 // The calls of both generations of TensorRT, and their traps.
 
+#include <fstream>
+
+#include "NvCaffeParser.h"
 #include "NvInferPlugin.h"
 #include "tensorrt/workbench.h"
 
@@ -120,6 +123,34 @@ TEST_P(Interface, ANetworksTensorsCanBeEdited) {
   network->getInput(0)->setDimensions(Dims2(1, 1));
   EXPECT_THAT(log.take(), ElementsAre(HasSubstr("can't be 1x1")));
   EXPECT_REFUSED(builder->buildEngineWithConfig(*network, *config), "setDimensions");
+}
+
+TEST_P(Interface, CaffeBlobsAreBoundInTheOrderThatTheyAreMarked) {
+  const std::string path = ::testing::TempDir() + "stoker_" + GetParam() + ".prototxt";
+  std::ofstream(path) << R"(input: "x" input_shape { dim: [1, 1, 2, 2] }
+      layer { type: "AbsVal" bottom: "x" top: "size" }
+      layer { type: "Pooling" bottom: "size" top: "most" pooling_param { kernel_size: 2 } })";
+  network.reset(builder->createNetwork());
+  const unique_ptr<nvcaffeparser1::ICaffeParser> parser(nvcaffeparser1::createCaffeParser());
+  EXPECT_REFUSED(parser->parse("absent.prototxt", nullptr, *network, Type::kFLOAT), "absent");
+  const auto* const blobs = parser->parse(path.c_str(), nullptr, *network, Type::kFLOAT);
+  std::remove(path.c_str());
+  ASSERT_NE(blobs, nullptr);
+  EXPECT_EQ(blobs->find("absent"), nullptr);
+  network->markOutput(*blobs->find("most"));
+  network->markOutput(*blobs->find("size"));
+  blobs->find("x")->setDimensions(Dims3(1, 2, 3));
+  builder->setMaxBatchSize(2);
+
+  const auto engine = build();
+  EXPECT_EQ(engine->getBindingIndex("most"), 1);
+  EXPECT_THAT(shape(engine->getBindingDimensions(1)), ElementsAre(1, 1, 2));
+  const Tensor x = Tensor::of<float>({1, 1, 2, 3}, {1, -2, 3, -4, 0, 1});
+  const Tensor most(x.type(), {2});
+  const Tensor size(x.type(), {6});
+  ASSERT_TRUE(
+      context_of(engine)->execute(1, std::array{x.data(), most.data(), size.data()}.data()));
+  EXPECT_THAT(values(most), ElementsAre(4, 3));
 }
 
 TEST_P(Interface, AFixedBatchCanBeOpened) {

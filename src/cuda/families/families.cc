@@ -7,8 +7,9 @@ namespace stoker::cuda {
 
 Choices choices_for(const Site& site) {
   Choices choices;
-  for (const auto offer : {offer_pointwise, offer_reduce, offer_norm, offer_pool, offer_depthwise,
-                           offer_patch_conv, offer_wgmma_product, offer_gate, offer_attention}) {
+  for (const auto offer :
+       {offer_pointwise, offer_reduce, offer_norm, offer_rows, offer_pool, offer_depthwise,
+        offer_patch_conv, offer_wgmma_product, offer_gate, offer_attention}) {
     offer(site, choices);
   }
   if (choices.empty()) offer_tiled_product(site, choices);

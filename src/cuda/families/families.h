@@ -22,6 +22,7 @@ using Choices = std::vector<Choice>;
 void offer_pointwise(const Site& site, Choices& choices);
 void offer_reduce(const Site& site, Choices& choices);
 void offer_norm(const Site& site, Choices& choices);
+void offer_rows(const Site& site, Choices& choices);
 void offer_pool(const Site& site, Choices& choices);
 void offer_depthwise(const Site& site, Choices& choices);
 void offer_patch_conv(const Site& site, Choices& choices);
