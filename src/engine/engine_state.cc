@@ -182,6 +182,7 @@ Engine Engine::State::converter(DataType from, DataType to) const {
   if (!converters_.contains({from, to})) {
     ir::Builder builder;
     builder.output("to", cast(builder.input("from", from, {builder.symbol("count")}), to));
+    // So narrow a range leaves the length open and needs only one size class.
     const Shape typical{1 << 16};
     const Profile profile{{"from", {{typical[0] - 1}, typical, typical}}};
     converters_.emplace(std::pair(from, to),

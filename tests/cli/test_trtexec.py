@@ -13,7 +13,6 @@ from support import DIGITS, PROGRAM, ROOT, noise, oracle, write_model
 
 BIN = Path(PROGRAM).parent
 QUICK = ("--duration=0", "--warmUp=0", "--noTF32")
-TOLERANCE = {"rtol": 1e-4, "atol": 1e-5}
 
 
 def trtexec(*flags: str, status: int = 0) -> str:
@@ -71,7 +70,7 @@ def test_save_load_and_run() -> None:
     for saved in (x, x.astype(np.float64)):
         saved.tofile("x.raw")
         output = exported("--loadEngine=e", "--shapes=in:0:5x4", "--loadInputs=in:0:x.raw")
-        np.testing.assert_allclose(output, expected(x), **TOLERANCE)
+        np.testing.assert_allclose(output, expected(x), rtol=1e-4, atol=1e-5)
     assert "needs 32" in trtexec("--loadEngine=e", "--loadInputs=in:0:x.raw", status=1)
     assert "maximum" in trtexec("--loadEngine=e", "--shapes=in:0:9x4", status=1)
 
@@ -95,7 +94,7 @@ def test_shapes_as_people_type_them(flags: str, rows: int) -> None:
     x = noise(rows, 4)
     x.tofile("x.raw")
     output = exported(*flags.split(), "--loadInputs=in:0:x.raw")
-    np.testing.assert_allclose(output, expected(x), **TOLERANCE)
+    np.testing.assert_allclose(output, expected(x), rtol=1e-4, atol=1e-5)
 
 
 def test_the_numbers_of_a_shape_tensor_are_its_values() -> None:
@@ -112,7 +111,7 @@ def test_formats_and_exports() -> None:
     )
     x = np.fromfile("in_0.input.1.4.Half.raw", np.float16).reshape(1, 4).astype(np.float32)
     y = np.fromfile("y.output.1.3.Float.raw", np.float32).reshape(1, 3)
-    np.testing.assert_allclose(y, expected(x), **TOLERANCE)
+    np.testing.assert_allclose(y, expected(x), rtol=1e-4, atol=1e-5)
     times, profile, layers = (
         json.loads(Path(f).read_text()) for f in ("times", "profile", "layers")
     )
