@@ -6,9 +6,9 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "cpu/kernel.h"
-#include "cpu/simd.h"
-#include "cpu/weights.h"
+#include "cpu/kernels/kernel.h"
+#include "cpu/kernels/weights.h"
+#include "cpu/simd/simd.h"
 #include "program/memory.h"
 
 namespace stoker::cpu {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "cpu/simd.h"
+#include "cpu/simd/simd.h"
 
 namespace stoker::cpu {
 namespace {

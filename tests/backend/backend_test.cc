@@ -67,6 +67,10 @@ struct Device {
   std::string target;
 };
 
+void PrintTo(const Device& device, std::ostream* out) {
+  *out << (device.is_cuda ? "cuda " : "cpu ") << name_of(device.precision);
+}
+
 class Backend : public ::testing::TestWithParam<std::tuple<Device, size_t>> {
  protected:
   void check(program::Backend& backend) {

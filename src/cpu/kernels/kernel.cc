@@ -1,0 +1,85 @@
+#include "cpu/kernels/kernel.h"
+
+#include "cpu/kernels/rewrites.h"
+#include "cpu/kernels/weights.h"
+
+namespace stoker::cpu {
+namespace {
+
+bool computes_in_float32(DataType type) { return type == DataType::float32 || is_half(type); }
+
+/// Whether an anchor has a kernel of its own for this type and rank.
+bool is_fast(const program::Stage& stage) {
+  const program::Expression& first = stage.operands.front();
+  const size_t rank = first.shape.size();
+  if (stage.as<ir::Conv>() && (rank < 3 || rank > kMostSpatialAxes + 2)) return false;
+  if (stage.as<ir::Pool>() && rank < 3) return false;
+  return computes_in_float32(first.terms.back().type);
+}
+
+std::unique_ptr<Kernel> choose(const Binding& binding, const program::Stage& stage) {
+  if (!stage.anchor) return make_map(binding, stage);
+  if (!is_fast(stage)) return make_fallback(binding, stage);
+  if (stage.as<ir::Reduce>()) return make_reduction(binding, stage);
+  if (stage.as<ir::Attention>()) return make_attention(binding, stage);
+  if (stage.as<ir::Pool>()) return make_pool(binding, stage);
+  if (stage.as<ir::Conv>()) {
+    if (const auto product = as_product(stage, binding.sizes)) return choose(binding, *product);
+    if (auto winograd = try_winograd(binding, stage)) return winograd;
+    if (auto linear = try_linear(binding, stage)) return linear;
+    return make_convolution(binding, stage);
+  }
+  if (stage.as<ir::MatMul>()) {
+    if (auto linear = try_linear(binding, stage)) return linear;
+    const bool packs = stage.operands[1].shape.size() == 2 && key_of(binding, stage.operands[1]);
+    return packs ? make_convolution(binding, stage) : make_product(binding, stage);
+  }
+  const bool by_rows = stage.as<ir::Softmax>() || stage.as<ir::Normalize>();
+  return by_rows ? make_row_function(binding, stage) : make_fallback(binding, stage);
+}
+
+/// Softmax and Normalize work along rows. Along other axes, or rows too short to fill a vector,
+/// they are faster spelled out.
+bool accepts(const ir::Op& op, std::span<const ir::Type> operands) {
+  constexpr int64_t kShortRow = 8;
+  const ir::Type& x = operands.front();
+  if (!computes_in_float32(x.element)) return false;
+  const auto is_row = [&](const ir::Axes& axes) {
+    const ir::Dim length = ir::product(std::span(x.shape).last(axes.size()));
+    const bool is_short = length.is_constant() && length.value() < kShortRow;
+    return !is_short && axes.front() + axes.size() == x.rank();
+  };
+  if (const auto* softmax = std::get_if<ir::Softmax>(&op)) return is_row({softmax->axis});
+  if (const auto* normalize = std::get_if<ir::Normalize>(&op)) return is_row(normalize->axes);
+  return true;
+}
+
+/// An operand is computed on the fly if each of its elements is read about once.
+bool computes_operand(const ir::Graph& graph, ir::NodeId anchor, int operand) {
+  const ir::Node& node = graph[anchor];
+  if (operand != 0 || node.as<ir::Pool>()) return false;
+  const auto* conv = node.as<ir::Conv>();
+  const auto is_one = [](int64_t value) { return value == 1; };
+  return conv == nullptr || std::ranges::all_of(conv->window.size, is_one);
+}
+
+}  // namespace
+
+program::FusionRules fusion_rules() {
+  return {.accepts = accepts, .computes_operand = computes_operand};
+}
+
+Kernels make_kernels(const Binding& binding, const program::Stage& stage) {
+  Kernels kernels;
+  if (ir::product(stage.epilogue.shape).evaluate(binding.sizes) == 0) return kernels;
+  if (!is_spread(stage) || !is_fast(stage)) {
+    kernels.push_back(choose(binding, stage));
+    return kernels;
+  }
+  for (const program::Stage& phase : split_phases(stage, binding.sizes)) {
+    kernels.push_back(choose(binding, phase));
+  }
+  return kernels;
+}
+
+}  // namespace stoker::cpu
