@@ -1,5 +1,6 @@
 #include "cli/common/measure.h"
 
+#include <array>
 #include <chrono>
 #include <future>
 #include <numeric>
@@ -29,7 +30,7 @@ bool same_bits(const Tensor& a, const Tensor& b) {
 std::vector<Sample> burst(Runner& runner, int count, bool transfers, const Stopwatch& clock) {
   const int phases = transfers ? 3 : 1;
   std::vector<Sample> samples;
-  samples.reserve(count);
+  samples.reserve(count + 1);
   int call = 0;
   const std::vector<double> seconds = runner.context().time(count * phases, [&] {
     const int phase = call++ % phases;
@@ -39,10 +40,12 @@ std::vector<Sample> burst(Runner& runner, int count, bool transfers, const Stopw
     runner.enqueue();
     samples.push_back({start, clock.seconds() - start});
   });
-  for (size_t i = 0; i < samples.size(); ++i) {
-    samples[i].compute = seconds[i * phases + phases / 2];
-    if (transfers) samples[i].upload = seconds[i * phases];
-    if (transfers) samples[i].download = seconds[i * phases + 2];
+  // Calls that only got the device going come first, and shift the phases of the timed ones.
+  const int untimed = call - count * phases;
+  samples.erase(samples.begin(), samples.end() - count);
+  constexpr std::array kPhases{&Sample::upload, &Sample::compute, &Sample::download};
+  for (int i = 0; i < count * phases; ++i) {
+    samples[i / phases].*kPhases[transfers ? (untimed + i) % phases : 1] = seconds[i];
   }
   return samples;
 }
@@ -61,6 +64,8 @@ std::vector<Sample> run_for(Runner& runner, double seconds, int runs, bool trans
 }
 
 Measurement run_all(std::span<Runner> runners, double seconds, int runs, bool transfers) {
+  Measurement all;
+  for (const Runner& runner : runners) all.runs -= runner.enqueued();
   const Stopwatch clock;
   std::vector<std::future<std::vector<Sample>>> threads;
   for (Runner& runner : runners) {
@@ -69,9 +74,9 @@ Measurement run_all(std::span<Runner> runners, double seconds, int runs, bool tr
     threads.push_back(
         std::async(policy, run_for, std::ref(runner), seconds, runs, transfers, clock));
   }
-  Measurement all;
   for (auto& thread : threads) std::ranges::copy(thread.get(), std::back_inserter(all.samples));
   all.wall_seconds = clock.seconds();
+  for (const Runner& runner : runners) all.runs += runner.enqueued();
   return all;
 }
 
@@ -92,7 +97,10 @@ void Runner::upload() {
   }
 }
 
-void Runner::enqueue() { context_.enqueue(inputs_, outputs_, context_.stream()); }
+void Runner::enqueue() {
+  context_.enqueue(inputs_, outputs_, context_.stream());
+  ++enqueued_;
+}
 
 void Runner::download() {
   for (size_t i = 0; i < outputs_.size(); ++i) {

@@ -16,6 +16,7 @@ class Runner {
   void upload();
   void enqueue();
   void download();
+  int64_t enqueued() const { return enqueued_; }
 
   /// Runs once, and returns new tensors on the host.
   std::vector<Tensor> run();
@@ -27,6 +28,7 @@ class Runner {
  private:
   Context context_;
   std::vector<Tensor> host_inputs_, inputs_, outputs_, host_outputs_;
+  int64_t enqueued_ = 0;
 };
 
 struct Schedule {
@@ -44,9 +46,11 @@ struct Sample {
 
 struct Measurement {
   std::vector<Sample> samples;
+  /// With the few that aren't timed.
+  int64_t runs = 0;
   double wall_seconds = 0;
 
-  double runs_per_second() const { return static_cast<double>(samples.size()) / wall_seconds; }
+  double runs_per_second() const { return static_cast<double>(runs) / wall_seconds; }
 };
 
 /// Times runs back to back, with each runner on a thread of its own.

@@ -65,7 +65,7 @@ class STOKER_API Context {
   size_t scratch_bytes() const;
 
   /// Calls `work`, which queues on `stream()`, `count` times back to back. Returns the seconds that
-  /// the device took for each.
+  /// the device took for each. On a GPU one more call comes first, so that the device never idles.
   std::vector<double> time(int count, const std::function<void()>& work);
 
   /// Like `run`, and times each step.
