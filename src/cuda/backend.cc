@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "cuda/fusion_rules.h"
 #include "cuda/merges/merges.h"
 #include "cuda/tuner.h"
@@ -110,8 +111,18 @@ class Backend final : public program::Backend {
 
   std::string save() const override { return cache_.save(); }
   void restore(std::string_view saved) override { cache_.restore(saved); }
+  bool has_passed(std::string_view check) const override {
+    return cache_.find(verdict_key(check)).has_value();
+  }
+  void record_pass(std::string_view check) const override {
+    cache_.store(verdict_key(check), "passed");
+  }
 
  private:
+  std::string verdict_key(std::string_view check) const {
+    return digest(save().append(name()).append(check));
+  }
+
   Device& device() const {
     if (device_ == nullptr)
       fail("This engine was built for {} without a GPU. Save it, and load it on one.", name());

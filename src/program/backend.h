@@ -91,6 +91,10 @@ class Backend {
   /// or another device are ignored.
   virtual std::string save() const { return {}; }
   virtual void restore(std::string_view /*saved*/) {}
+
+  /// A record, shared between processes, that all that was compiled passed the check of this name.
+  virtual bool has_passed(std::string_view /*check*/) const { return false; }
+  virtual void record_pass(std::string_view /*check*/) const {}
 };
 
 }  // namespace stoker::program

@@ -2,6 +2,7 @@
 
 #include "engine/check/self_check.h"
 #include "engine/tensors.h"
+#include "ir/attributes.h"
 #include "reference/evaluate.h"
 
 namespace stoker {
@@ -30,22 +31,36 @@ ir::Sizes odd_sizes(const Executables::Entry& entry) {
   return sizes;
 }
 
+std::string name_of_check(const Engine::State& engine) {
+  std::string name = std::string(name_of(engine.recipe.precision)) + text(engine.graph());
+  for (const ir::Node& node : engine.graph().nodes) name += std::to_string(ir::hash(node.op));
+  for (const Executables::Entry& entry : engine.executables.built())
+    name += text(entry.executable->program()) + ir::text(ir::to_shape(entry.typical));
+  return name;
+}
+
 }  // namespace
 
 void check_engine(const Engine::State& engine, int threads, const Progress& progress) {
   const std::span entries = engine.executables.built();
   if (engine.pieces || !engine.device.is_present()) return;
+  const program::Backend& backend = *engine.device.backend;
+  const std::string name = name_of_check(engine);
+  if (backend.has_passed(name)) return;
+
   const Evaluate oracle = plain_evaluation(threads);
+  bool passed = true;
   for (size_t i = 0; i < entries.size(); ++i) {
     if (progress) progress("checking", i, entries.size());
     const auto& [pins, typical, executable] = entries[i];
     const Comparison comparison = compare(engine, *executable, pins, oracle);
-    check_build(comparison, *engine.device.backend, typical);
+    passed &= check_build(comparison, backend, typical);
     const ir::Sizes odd = odd_sizes(entries[i]);
     if (i == 0 && odd != typical && is_valid(engine.graph(), odd) && executable->fits(odd)) {
-      check_build(comparison, *engine.device.backend, odd);
+      passed &= check_build(comparison, backend, odd);
     }
   }
+  if (passed) backend.record_pass(name);
   if (progress) progress("checking", entries.size(), entries.size());
 }
 

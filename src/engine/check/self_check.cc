@@ -43,7 +43,7 @@ class Check {
         sizes_(sizes),
         tolerance_(likely_error(graph_, comparison.precision)) {}
 
-  void run() const {
+  bool run() const {
     const std::optional<int> batch = batch_symbol(graph_);
     ir::Sizes few = sizes_;
     if (batch) few[*batch] = std::min(few[*batch], kDistinctRows);
@@ -51,8 +51,8 @@ class Check {
     const double share =
         few == sizes_ ? 1 : double{kDistinctRows} / static_cast<double>(sizes_[*batch]);
     if (is_too_large(share)) {
-      return log(Severity::info,
-                 "The model is too large for the build to check. Use stoker check.");
+      log(Severity::info, "The model is too large for the build to check. Use stoker check.");
+      return false;
     }
 
     // For a large batch the engine runs on a few rows repeated, and the oracle on those few. If
@@ -65,8 +65,10 @@ class Check {
     };
     const Literals inputs = repeated(distinct);
     const Literals outputs = run_once(backend_, comparison_.executable, graph_, sizes_, inputs);
-    if (few != sizes_ && agree(outputs, repeated(comparison_.oracle(graph_, distinct)))) return;
-    if (const auto found = find_divergence(comparison_, inputs, outputs, tolerance_)) judge(*found);
+    if (few != sizes_ && agree(outputs, repeated(comparison_.oracle(graph_, distinct))))
+      return true;
+    const auto found = find_divergence(comparison_, inputs, outputs, tolerance_);
+    return !found || judge(*found);
   }
 
  private:
@@ -91,16 +93,18 @@ class Check {
     });
   }
 
-  static void judge(const Divergence& divergence) {
+  static bool judge(const Divergence& divergence) {
     if (!divergence.is_rounding) {
       fail(
           "The engine failed its own check, which is a fault in Stoker. It first goes wrong at {}.",
           to_string(divergence));
     }
     // Near ties flip all the time, but an overflow is worth knowing of.
-    log(std::isinf(divergence.error) ? Severity::warning : Severity::verbose,
+    const bool overflows = std::isinf(divergence.error);
+    log(overflows ? Severity::warning : Severity::verbose,
         "On made-up inputs, rounding moves the engine away from a plain FP32 run at {}.",
         to_string(divergence));
+    return !overflows;
   }
 
   const Comparison& comparison_;
@@ -112,12 +116,13 @@ class Check {
 
 }  // namespace
 
-void check_build(const Comparison& comparison, const program::Backend& backend,
+bool check_build(const Comparison& comparison, const program::Backend& backend,
                  const ir::Sizes& sizes) {
   try {
-    Check(comparison, backend, sizes).run();
+    return Check(comparison, backend, sizes).run();
   } catch (const BadInputs& refusal) {
     log(Severity::verbose, "The build can't check itself on made-up inputs: {}", refusal.what());
+    return false;
   }
 }
 

@@ -7,7 +7,8 @@ namespace stoker::engine {
 /// Runs the comparison's executable, which `backend` compiled, on made-up inputs of these sizes.
 /// Throws, naming the node and the step, if it differs from the oracle by more than rounding
 /// explains.
-void check_build(const Comparison& comparison, const program::Backend& backend,
+/// False if it warned, or could not check.
+bool check_build(const Comparison& comparison, const program::Backend& backend,
                  const ir::Sizes& sizes);
 
 }  // namespace stoker::engine
