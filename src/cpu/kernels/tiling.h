@@ -9,14 +9,14 @@
 
 namespace stoker::cpu {
 
-Split feature_blocks(const Geometry& whole);
+Split feature_blocks(const Geometry& g);
 
 /// If the weights are larger than the input, the threads share out the blocks, so that each reads
 /// all of the input and a part of the weights. Otherwise there is one share.
-Split share_blocks(const Geometry& whole, const Split& blocks, const Team& team);
+Split share_blocks(const Geometry& g, const Split& blocks, const Team& team);
 
 /// In output pixels.
-Grain band_grain(const Geometry& whole, const Split& blocks);
+Grain band_grain(const Geometry& g, const Split& blocks);
 
 /// Consecutive output pixels, with the input pixels that they need, as a convolution of their own.
 struct Band {
@@ -25,7 +25,7 @@ struct Band {
 };
 
 /// Bands of whole images, or of whole lines along one image's first axis.
-std::vector<Band> cut_bands(const Geometry& whole, const Grain& grain, const Split& shares,
+std::vector<Band> cut_bands(const Geometry& g, const Grain& grain, const Split& shares,
                             const Team& team);
 
 }  // namespace stoker::cpu
