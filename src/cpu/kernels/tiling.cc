@@ -9,6 +9,9 @@ constexpr int64_t kBandInput = 65536;
 constexpr int64_t kBandResult = 32768;
 /// With fewer pixels in a band, fetching a block's weights takes longer than using them.
 constexpr int64_t kLeastReuse = 200;
+/// With this many pixels to itself, a thread does better to keep to them from step to step than to
+/// read what others wrote.
+constexpr int64_t kLeastShare = 48;
 /// Fewer multiplications aren't worth a task.
 constexpr int64_t kLeastProducts = 1 << 18;
 /// The widest tile of any kernel.
@@ -55,7 +58,8 @@ Split feature_blocks(const Geometry& g) {
 }
 
 Split share_blocks(const Geometry& g, const Split& blocks, const Team& team) {
-  if (g.depth() * g.features <= g.images * g.volume(&Axis::input) * g.channels) {
+  if (pixels_of(g) >= kLeastShare * team.size() ||
+      g.depth() * g.features <= g.images * g.volume(&Axis::input) * g.channels) {
     return {blocks.count, blocks.count};
   }
   const int64_t products = pixels_of(g) * g.depth() * blocks[0].count;

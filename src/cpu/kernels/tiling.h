@@ -11,8 +11,9 @@ namespace stoker::cpu {
 
 Split feature_blocks(const Geometry& g);
 
-/// If the weights are larger than the input, the threads share out the blocks, so that each reads
-/// all of the input and a part of the weights. Otherwise there is one share.
+/// If the pixels are few and the weights are larger than the input, the threads share out the
+/// blocks, so that each reads all of the input and a part of the weights. Otherwise there is one
+/// share.
 Split share_blocks(const Geometry& g, const Split& blocks, const Team& team);
 
 /// In output pixels.
