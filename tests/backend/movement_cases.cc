@@ -29,6 +29,12 @@ Cases movement_cases() {
          const Value shuffled = transpose(net.normal({3, 4, 5, 6}), {2, 0, 3, 1});
          return {reshape(shuffled, {9, 40}) + net.normal({40})};
        }},
+      {"view_short_inner_axes",
+       [](Network& net) -> Outputs {
+         const Value scaled = net.normal({2, 70, 8, 3}) * net.normal({2, 1, 8, 1});
+         return {scaled, transpose(net.integers({50, 2, 29}, int16, -99, 99), {0, 2, 1}),
+                 transpose(net.normal({2, 2, 3, 40, 5}), {2, 3, 0, 4, 1})};
+       }},
       {"view_slices",
        [](Network& net) -> Outputs {
          const Value x = net.normal({9, 50});

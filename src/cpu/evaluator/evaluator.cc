@@ -71,6 +71,16 @@ void gather(const Instruction& instruction, const Matrix* values, const Matrix& 
   }
 }
 
+void pick(const Matrix& base, const int64_t* offsets, const Matrix& out) {
+  visit_type(out.type, [&]<class T>(T) {
+    for (int64_t row = 0; row < out.rows; ++row) {
+      const T* from = base.row<T>(row);
+      std::transform(offsets, offsets + out.columns, out.row<T>(row),
+                     [from](int64_t offset) { return from[offset]; });
+    }
+  });
+}
+
 void call(const Instruction& instruction, const Matrix* values, const Matrix& out) {
   std::array<Matrix, simd::kMostOperands> operands;
   std::array<const void*, simd::kMostOperands> arrays{};
@@ -227,6 +237,11 @@ void Evaluator::run_chunk(Worker& worker, const Tile& chunk, const Matrix& excha
                         instruction.index);
         break;
       case Code::gather: gather(instruction, values, out, worker); break;
+      case Code::pick: {
+        const int base = instruction.operands.front();
+        pick(values[base], &instructions_[base].index.column_offsets[chunk.columns.begin], out);
+        break;
+      }
       case Code::ramp:
         simd::ramp(instruction.ramp, values[instruction.operands.front()], out);
         break;

@@ -87,6 +87,11 @@ class Translator {
   int read(const program::Load& load) {
     const int base = emit(memory(load.access));
     Instruction fetch{.code = Code::copy, .type = list_[base].type, .operands = {base}};
+    if (!list_[base].index.column_offsets.empty()) {
+      fetch.code = Code::pick;
+      fetch.by_column = true;
+      return emit(std::move(fetch));
+    }
     if (load.lookups.empty()) {
       return has_dense_rows(list_[base]) || !list_[base].by_column ? base : emit(std::move(fetch));
     }

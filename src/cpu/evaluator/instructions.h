@@ -20,6 +20,7 @@ struct Instruction {
     copy,      ///< Of its operand, which it converts and broadcasts.
     position,  ///< The values of `index`.
     gather,    ///< From its first operand's address, moved by the others as `lookups` say.
+    pick,      ///< From its operand's address, at the column offsets of that one's index.
     vector,    ///< simd::map.
     ramp,      ///< simd::ramp.
     scalar,    ///< reference::apply.

@@ -14,7 +14,10 @@ Loops::Loops(const program::Expression& expression, const ir::Sizes& sizes, Orde
     extents_.insert(extents_.begin(), 1);
     for (Index& index : indices_) index.strides.insert(index.strides.begin(), 0);
   }
-  if (order == Order::any) choose_tile_axes();
+  if (order == Order::any) {
+    lengthen_rows(expression);
+    choose_tile_axes();
+  }
   for (int axis = 0; axis + 1 < rank(); ++axis) rows_ *= extents_[axis];
 }
 
@@ -47,8 +50,43 @@ void Loops::follow(const Index& leader) {
   permute(order);
 }
 
+/// Joins a last axis that fills no vector with the one before it, even if some plain loads don't
+/// line up, as a group's mean doesn't with the channels. Those then go through a table.
+void Loops::lengthen_rows(const program::Expression& expression) {
+  constexpr int64_t kVector = 16;
+  constexpr int64_t kLongestTable = 1024;
+  const int64_t inner = columns();
+  const int64_t joined = inner * extents_[rank() - 2];
+  if (rank() < 3 || inner >= kVector || joined < kVector || joined > kLongestTable) return;
+  const auto lines_up = [&](const Index& index) {
+    return index.row_stride() == index.column_stride() * inner;
+  };
+  const auto is_plain_load = [&](const program::Affine* source) {
+    return std::ranges::any_of(expression.terms, [&](const program::Term& term) {
+      const auto* load = term.as<program::Load>();
+      return load != nullptr && &load->access.index == source && load->lookups.empty();
+    });
+  };
+  for (size_t i = 0; i < indices_.size(); ++i) {
+    if (!lines_up(indices_[i]) && !is_plain_load(sources_[i])) return;
+  }
+  for (Index& index : indices_) {
+    if (!lines_up(index)) {
+      for (int64_t i = 0; i < joined; ++i) {
+        index.column_offsets.push_back(i / inner * index.row_stride() +
+                                       i % inner * index.column_stride());
+      }
+      index.strides.back() = 0;
+    }
+    index.strides.erase(index.strides.end() - 2);
+  }
+  extents_.pop_back();
+  extents_.back() = joined;
+}
+
 void Loops::choose_tile_axes() {
   constexpr int64_t kShortRow = 8;
+  constexpr int64_t kSmallTile = 256;
   const int row = rank() - 2;
   const int column = rank() - 1;
   ir::Axes order = ir::all_axes(rank());
@@ -59,6 +97,11 @@ void Loops::choose_tile_axes() {
       std::swap(order[dense], order[row]);
       break;
     }
+  }
+  if (extents_[order[row]] * extents_[column] < kSmallTile) {
+    const auto longest = std::ranges::max_element(order.begin(), order.end() - 1, {},
+                                                  [&](int axis) { return extents_[axis]; });
+    std::swap(*longest, order[row]);
   }
   if (extents_[column] < std::min(kShortRow, extents_[order[row]])) {
     std::swap(order[row], order[column]);

@@ -9,6 +9,8 @@ namespace stoker::cpu {
 struct Index {
   int64_t offset = 0;
   std::vector<int64_t> strides;
+  /// If the columns aren't evenly spaced, each one's offset. The column stride is then 0.
+  std::vector<int64_t> column_offsets;
 
   int64_t row_stride() const { return strides[strides.size() - 2]; }
   int64_t column_stride() const { return strides.back(); }
@@ -46,6 +48,7 @@ class Loops {
   void permute(const ir::Axes& order);
   void coalesce(int end);
   void follow(const Index& leader);
+  void lengthen_rows(const program::Expression& expression);
   void choose_tile_axes();
 
   std::vector<int64_t> extents_;
