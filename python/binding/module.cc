@@ -20,6 +20,11 @@ namespace {
 using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 using Ranges = std::map<std::string, std::tuple<Shape, Shape, Shape>>;
 
+/// Names from a model's file, and the messages that quote them, need not be UTF-8.
+nb::object as_text(std::string_view bytes) {
+  return nb::steal(PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "backslashreplace"));
+}
+
 template <class Array>
 std::vector<Tensor> borrow_all(const std::vector<Array>& arrays) {
   std::vector<Tensor> tensors;
@@ -75,10 +80,14 @@ void bind_images(nb::module_& module) {
 
 void bind_model(nb::module_& module) {
   nb::class_<TensorInfo>(module, "TensorInfo")
-      .def_ro("name", &TensorInfo::name)
+      .def_prop_ro("name", [](const TensorInfo& info) { return as_text(info.name); })
       .def_prop_ro("type", [](const TensorInfo& info) { return name_of(info.type); })
       .def_ro("shape", &TensorInfo::shape)
-      .def_ro("axes", &TensorInfo::axes);
+      .def_prop_ro("axes", [](const TensorInfo& info) {
+        nb::list axes;
+        for (const std::string& axis : info.axes) axes.append(as_text(axis));
+        return axes;
+      });
   nb::class_<Model>(module, "Model")
       .def_static("read", &Model::read, WithoutGil())
       .def_static(
@@ -196,16 +205,13 @@ void bind_engine(nb::module_& module) {
 NB_MODULE(_core, module) {
   const nb::exception<stoker::Error> error(module, "Error", PyExc_RuntimeError);
   error.attr("__module__") = "stoker";
-  // A message may quote a name from a damaged file, which need not be UTF-8.
   nb::register_exception_translator(
       [](const std::exception_ptr& thrown, void* type) {
         try {
           std::rethrow_exception(thrown);
         } catch (const stoker::Error& cause) {
-          const std::string_view text = cause.what();
-          const nb::object message =
-              nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
-          PyErr_SetObject(static_cast<PyObject*>(type), message.ptr());
+          PyErr_SetObject(static_cast<PyObject*>(type),
+                          stoker::python::as_text(cause.what()).ptr());
         }
       },
       error.ptr());

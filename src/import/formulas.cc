@@ -144,14 +144,6 @@ Value softmax(Value x, int axis) {
   return x.builder().add(ir::Softmax{checked_axis(axis, x.rank())}, {x});
 }
 
-Value log_softmax(Value x, int axis) {
-  const Value shifted = x - reduce(Combine::max, x, {axis});
-  // Leaving the greatest term, 1, out of the sum keeps the digits of a log probability near 0.
-  const Value is_top = equal(shifted, 0.0);
-  const Value others = sum(replace(apply(Function::exp, shifted), is_top, 0.0), {axis});
-  return shifted - apply(Function::log1p, others + (sum(cast(is_top, x.element()), {axis}) - 1.0));
-}
-
 Value log_sum_exp(Value x, const Axes& axes) {
   const Value top = reduce(Combine::max, x, axes);
   const Value shift = where(apply(Function::abs, top) < kInfinity, top, 0.0);

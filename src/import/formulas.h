@@ -98,7 +98,7 @@ Value pad_axis(Value x, int axis, const Dim& before, const Dim& after, const Ope
 
 Value sum(Value x, Axes axes);
 Value softmax(Value x, int axis);
-Value log_softmax(Value x, int axis);
+
 Value log_sum_exp(Value x, const Axes& axes);
 Value leaky_relu(Value x, const Operand& slope);
 Value elu(Value x, double alpha);

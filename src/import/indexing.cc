@@ -60,17 +60,29 @@ Value take_along(Value data, Value indices, int axis) {
   return gather(flatten(data), positions_along(data, indices, axis), 0);
 }
 
+Value top_indices(Value x, int axis, const Dim& count, bool largest) {
+  return move_axis(x.builder().add(ir::TopK{count, largest}, {move_axis(x, axis, -1)}), -1, axis);
+}
+
 Value arg_reduce(Combine combine, Value x, int axis, bool last) {
-  require_at_most(x, 1, x.dim(axis), "an empty axis has no extreme");
-  const Value best = equal(x, reduce(combine, x, {axis})) | apply(Function::is_nan, x);
-  const Value candidates = where(best, coordinate(x, axis), last ? Dim(0) : x.dim(axis) - 1);
-  return reduce(last ? Combine::max : Combine::min, candidates, {axis});
+  // Comparing with a reduced extreme would find nothing where that is stored in fewer bits.
+  if (!last) return top_indices(x, axis, 1, combine == Combine::max);
+  return -arg_reduce(combine, flip(x, axis), axis) + (x.dim(axis) - 1);
 }
 
 Value reverse_prefixes(Value x, int axis, Value lengths) {
   const Value place = coordinate(x, axis), length = as_index(lengths);
   const Value source = select(place < length, length - place - 1.0, place);
   return take_along(x, broadcast(source, x.shape()), axis);
+}
+
+Value log_softmax(Value x, int axis) {
+  if (x.dim(axis) == 0) return x;
+  const Value top = arg_reduce(Combine::max, x, axis);
+  const Value shifted = x - take_along(x, top, axis);
+  // Leaving the greatest term, 1, out of the sum keeps the digits of a log probability near 0.
+  const Value others = replace(apply(Function::exp, shifted), equal(coordinate(x, axis), top), 0.0);
+  return shifted - apply(Function::log1p, sum(others, {axis}));
 }
 
 }  // namespace stoker::import

@@ -21,10 +21,14 @@ Value positions_along(Value data, Value indices, int axis);
 /// NumPy's take_along_axis.
 Value take_along(Value data, Value indices, int axis);
 
-/// The index of the first or last minimum or maximum, where NaN counts as either. The axis stays.
+/// The indices of the `count` largest or smallest elements along `axis`, best first.
+Value top_indices(Value x, int axis, const Dim& count, bool largest);
+/// The index of the first or last minimum or maximum, where NaN is the largest. The axis stays.
 Value arg_reduce(Combine combine, Value x, int axis, bool last = false);
 
 /// Reverses the first `lengths` elements along `axis`. The lengths broadcast against `x`.
 Value reverse_prefixes(Value x, int axis, Value lengths);
+
+Value log_softmax(Value x, int axis);
 
 }  // namespace stoker::import

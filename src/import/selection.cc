@@ -9,10 +9,6 @@ Value prefix_scan(Combine combine, Value x, int axis) {
   return move_axis(x.builder().add(ir::PrefixScan{combine}, {move_axis(x, axis, -1)}), -1, axis);
 }
 
-Value top_indices(Value x, int axis, const Dim& count, bool largest) {
-  return move_axis(x.builder().add(ir::TopK{count, largest}, {move_axis(x, axis, -1)}), -1, axis);
-}
-
 Value scatter(Combine combine, Value rows, Value places, const Dim& length) {
   if (rows.rank() == 1) return squeeze(scatter(combine, unsqueeze(rows, 1), places, length), 1);
   const Value values = swap_last(rows);

@@ -9,9 +9,6 @@ namespace stoker::import {
 /// Along `axis`, each element combined with all before it.
 Value prefix_scan(Combine combine, Value x, int axis);
 
-/// The indices of the `count` largest or smallest elements along `axis`, best first.
-Value top_indices(Value x, int axis, const Dim& count, bool largest);
-
 /// Rows [M, C] combined into [length, C] at `places` [M], or a vector into a vector. A place that
 /// is out of range drops its row.
 Value scatter(Combine combine, Value rows, Value places, const Dim& length);

@@ -50,6 +50,14 @@ Cases row_cases() {
          return {top(net.integers({3, 2, 2500}, float32, -500, 500), 70, true), top(odd, 9, true),
                  top(odd, 9, false), top(net.integers({33}, uint8, 0, 255), 1, false)};
        }},
+      {"top_k_of_one",
+       [](Network& net) -> Outputs {
+         const Value odd = net.repeating({5, 3}, float32, {1, NAN, -0.0, 0, INFINITY, NAN, -2});
+         const Value columns = transpose(net.integers({21, 700}, float32, -9, 9), {1, 0});
+         return {top(net.integers({3, 9000}, float32, -900, 900), 1, true), top(odd, 1, true),
+                 top(odd, 1, false), top(columns, 1, false),
+                 top(net.integers({7, 300}, int32, -99, 99), 1, true)};
+       }},
       {"top_k_open",
        [](Network& net) -> Outputs {
          const Dim length = net.symbol("n");

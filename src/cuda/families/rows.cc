@@ -34,14 +34,23 @@ Kernel generate(KernelWriter& writer, const program::Stage& stage, const ir::Pre
 }
 
 Kernel generate(KernelWriter& writer, const program::Stage& stage, const ir::TopK& op) {
-  constexpr int kWarps = 8;
+  constexpr int kThreads = 256;
+  const Dim rows = row_count(stage);
   const Dim& length = stage.operands[0].shape.back();
-  writer.constant("kLargest", op.largest);
-  writer.integer(row_count(stage), "rows");
-  writer.integer(op.count, "count");
+  const std::string arguments = fmt::format("<Order<{}>, In, Out>(p)", op.largest);
+  writer.integer(rows, "rows");
   writer.divisor(length, "length");
-  return writer.finish("top_k.cuh", "top_k<In, Out>(p)",
-                       {ir::ceil_div(row_count(stage) * length, kWarps), kWarps * 32});
+  if (op.count != 1) {
+    writer.integer(op.count, "count");
+    return writer.finish("top_k.cuh", "top_k" + arguments,
+                         {ir::ceil_div(rows * length, kThreads / 32), kThreads});
+  }
+  // A member of a team takes about 32 elements.
+  const auto team = static_cast<int>(
+      std::bit_ceil(std::clamp<uint64_t>(writer.site().typical(length) / 32, 1, kThreads)));
+  writer.constant("kTeam", team);
+  return writer.finish("top_k.cuh", "top_one" + arguments,
+                       {ir::ceil_div(rows, kThreads / team), kThreads});
 }
 
 Kernel generate(KernelWriter& writer, const program::Stage& stage, const ir::Scatter& op) {

@@ -2,7 +2,6 @@
 
 #include "import/caffe/layer.h"
 #include "import/indexing.h"
-#include "import/selection.h"
 
 namespace stoker::import::caffe {
 namespace {

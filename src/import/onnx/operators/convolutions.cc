@@ -60,26 +60,26 @@ Value windows_of(Value x, const Window& window, const Shape& result, double fill
   return merge(x, rank, x.rank());
 }
 
-/// Where in `x` each maximum `y` is first found, as a flat index.
-Value max_positions(Value x, Value y, const Window& window, bool column_major) {
+/// Where in `x` the maximum of each window is first found, as a flat index.
+Value max_positions(Value x, const Shape& result, const Window& window, bool column_major) {
   Value positions = reshape(iota(x.builder(), count_of(x)), x.shape());
   if (column_major) {
     Axes order = axis_range(0, x.rank());
     std::reverse(order.begin() + 2, order.end());
     positions = transpose(reshape(positions, transpose(x, order).shape()), order);
   }
-  const Value candidates = windows_of(positions, window, y.shape(), -1);
-  const Value values = windows_of(x, window, y.shape(), 0);
-  const Value hits =
-      (equal(values, unsqueeze(y, -1)) | apply(Function::is_nan, values)) & (candidates >= 0.0);
-  const Value first = arg_reduce(Combine::max, cast(hits, DataType::int32), y.rank());
-  return squeeze(take_along(candidates, first, y.rank()), -1);
+  const Value candidates = windows_of(positions, window, result, -1);
+  // As a float, no integer ties with the padding.
+  const Value values = windows_of(is_float(x.element()) ? x : cast(x, DataType::float64), window,
+                                  result, -kInfinity);
+  const Value first = arg_reduce(Combine::max, values, x.rank());
+  return maximum(squeeze(take_along(candidates, first, x.rank()), -1), 0.0);
 }
 
 Variables max_pool(const Node& n) {
   const Value y = pool(Combine::max, n[0], whole_pool(n));
   if (!n.wants(1)) return {y};
-  return {y, max_positions(n[0], y, whole_pool(n), n.flag("storage_order"))};
+  return {y, max_positions(n[0], y.shape(), whole_pool(n), n.flag("storage_order"))};
 }
 
 Value average(const Node& n) {
