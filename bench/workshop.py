@@ -132,7 +132,13 @@ class Workshop:
     def precompile(self, name: str, model: Model, flags: list[str]) -> None:
         """Fills the kernel cache with the GPU hidden, so that it can go on beside other work."""
         if self.gpu:
-            self.build(name, model, [*flags, "--target", self.gpu.target], CUDA_VISIBLE_DEVICES="")
+            self.build(
+                name,
+                model,
+                [*flags, "--target", self.gpu.target],
+                CUDA_VISIBLE_DEVICES="",
+                STOKER_DEBUG="candidates",
+            )
 
     @property
     def device(self) -> list[str]:

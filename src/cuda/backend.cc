@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/switches.h"
 #include "cuda/fusion_rules.h"
 #include "cuda/merges/merges.h"
 #include "cuda/tuner.h"
@@ -82,6 +83,8 @@ class Backend final : public program::Backend {
                                                const program::Progress& progress) override {
     const std::lock_guard lock(compiling_);
     Settings settings = settings_;
+    if (const auto count = debug_switch("multiprocessors"))
+      settings.target.multiprocessors = std::stoi(*count);
     program::Program program = program::lower(graph, fusion_rules(settings), typical);
     settings.is_wide = !are_narrow(indexed_counts(program), typical);
     merge_steps(settings, program);

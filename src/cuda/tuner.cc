@@ -70,6 +70,11 @@ class Tuner {
     return {settings_, compiled_.program, compiled_.program.steps[step]};
   }
 
+  /// Timing needs memory for the typical sizes, which a profile's largest may not leave.
+  bool can_time() const {
+    return device_ != nullptr && has_compiler() && arena_bytes_ < device_->memory_bytes() / 16;
+  }
+
   void group_steps() {
     std::string context =
         fmt::format("{} {} {} {}", device_ != nullptr ? device_->name() : "",
@@ -114,13 +119,11 @@ class Tuner {
     const Site first = site(decision.steps[0]);
     const Choices choices = open_choices(decision, first);
     const std::optional<std::string> asked = debug_switch("candidates");
-    const size_t most = asked                                  ? std::stoi(*asked)
-                        : device_ != nullptr && has_compiler() ? kSourcesTimed
-                                                               : 1;
+    const size_t usual = can_time() ? kSourcesTimed : 1;
+    const size_t most = !asked ? usual : asked->empty() ? kSourcesTimed : std::stoi(*asked);
     std::set<std::string> sources;
     for (const Choice& choice : choices) {
-      if (!sources.empty() && (most == 1 || choice.cost > choices[0].cost * (asked ? 3 : 2) + 1))
-        break;
+      if (!sources.empty() && (most == 1 || choice.cost > choices[0].cost * 2 + 1)) break;
       std::shared_ptr<Loaded> loaded = generate(choice);
       if (sources.size() < most) sources.insert(loaded->kernel.source);
       if (sources.contains(loaded->kernel.source))
@@ -203,6 +206,7 @@ class Tuner {
   Loader& loader_;
   Cache& cache_;
   const program::Progress& progress_;
+  size_t arena_bytes_ = compiled_.memory.layout(compiled_.program, compiled_.program.typical).bytes;
   std::vector<Decision> decisions_;
 };
 

@@ -5,6 +5,7 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <map>
 
 #include "backend/cases.h"
@@ -65,6 +66,8 @@ struct Device {
   Precision precision;
   /// Empty is the GPU's own.
   std::string target;
+  /// If set, STOKER_DEBUG while the case runs.
+  const char* switches = nullptr;
 };
 
 void PrintTo(const Device& device, std::ostream* out) {
@@ -73,6 +76,11 @@ void PrintTo(const Device& device, std::ostream* out) {
 
 class Backend : public ::testing::TestWithParam<std::tuple<Device, size_t>> {
  protected:
+  void SetUp() override {
+    if (device_.switches != nullptr) setenv("STOKER_DEBUG", device_.switches, 1);
+  }
+  void TearDown() override { setenv("STOKER_DEBUG", switches_.c_str(), 1); }
+
   void check(program::Backend& backend) {
     Problem& problem = Problem::of(spec_);
     const ir::Graph& graph = problem.optimized();
@@ -108,13 +116,15 @@ class Backend : public ::testing::TestWithParam<std::tuple<Device, size_t>> {
   void only_compile(std::string_view reason) {
     constexpr size_t kSampleEvery = 8;
     if (!cuda::has_compiler()) GTEST_SKIP() << reason << ", and no NVRTC to compile the kernels";
-    if (!device_.target.empty() && index_ % kSampleEvery != 0) GTEST_SKIP() << reason;
+    const bool is_sampled = !device_.target.empty() || device_.switches != nullptr;
+    if (is_sampled && index_ % kSampleEvery != 0) GTEST_SKIP() << reason;
     const std::string target = device_.target.empty() ? "sm_90a" : device_.target;
     cuda::make_backend({.precision = device_.precision, .target = target})
         ->compile(Problem::of(spec_).optimized(), spec_.sizes.front(), {});
     GTEST_SKIP() << reason << "; the kernels compile for " << target;
   }
 
+  const std::string switches_ = getenv("STOKER_DEBUG") != nullptr ? getenv("STOKER_DEBUG") : "";
   const Device device_ = std::get<Device>(GetParam());
   const size_t index_ = std::get<size_t>(GetParam());
   const Case& spec_ = all_cases()[index_];
@@ -141,6 +151,13 @@ STOKER_DEVICE(cuda_fp32, true, Precision::fp32);
 STOKER_DEVICE(cuda_tf32, true, Precision::tf32);
 STOKER_DEVICE(cuda_fp16, true, Precision::fp16);
 STOKER_DEVICE(cuda_bf16, true, Precision::bf16);
+// Kernels that timing would not choose, on so few multiprocessors that blocks loop over their
+// tiles.
+STOKER_DEVICE(cuda_any_fp16, true, Precision::fp16, "", "pick=1");
+STOKER_DEVICE(cuda_few_fp16, true, Precision::fp16, "", "pick=2,multiprocessors=2");
+STOKER_DEVICE(cuda_turns_fp16, true, Precision::fp16, "", "pick=3,multiprocessors=2,kernel=turns");
+STOKER_DEVICE(cuda_halo_fp16, true, Precision::fp16, "", "pick=4,multiprocessors=4,kernel=halo");
+STOKER_DEVICE(cuda_few_tf32, true, Precision::tf32, "", "pick=5,multiprocessors=4");
 STOKER_DEVICE(sm80_tf32, true, Precision::tf32, "sm_80");
 STOKER_DEVICE(sm80_fp16, true, Precision::fp16, "sm_80");
 STOKER_DEVICE(sm75_fp16, true, Precision::fp16, "sm_75");

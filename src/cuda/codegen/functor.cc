@@ -41,6 +41,7 @@ class FunctorWriter {
         runs_(std::move(functor.runs)),
         code_(program::coalesced(std::move(functor.expression), runs_)),
         width_(functor.width),
+        is_paired_(functor.is_paired),
         result_(functor.result.value_or(code_.stores.empty()
                                             ? static_cast<TermId>(code_.terms.size() - 1)
                                             : code_.stores[0].term)) {}
@@ -68,12 +69,13 @@ class FunctorWriter {
         "                           Pack<float, 2> moments = {{}}) {{\n"
         "{coordinates}{apply}"
         "    Pack<Value, kWidth> result;\n"
-        "    UNROLL for (int i = 0; i < kWidth; ++i) result[i] = i < count ? {result} : Value(0);\n"
+        "    UNROLL for (int i = 0; i < kWidth; ++i) result[i] = {column} < count ? {result} : "
+        "Value(0);\n"
         "    return result;\n"
         "  }}\n"
         "}};\n",
-        fmt::arg("name", name), fmt::arg("width", width_), fmt::arg("value", value),
-        fmt::arg("runs", runs_.size()), fmt::arg("fields", fields_),
+        fmt::arg("name", name), fmt::arg("column", column()), fmt::arg("width", width_),
+        fmt::arg("value", value), fmt::arg("runs", runs_.size()), fmt::arg("fields", fields_),
         fmt::arg("coordinates", coordinates), fmt::arg("fetch", fetch_),
         fmt::arg("given", value_name(given)), fmt::arg("apply", apply_),
         fmt::arg("result", lane(result_))));
@@ -91,7 +93,7 @@ class FunctorWriter {
       }
       text += fmt::format("    const Index c{} = at[{}];\n", first, run);
     }
-    if (code_.shape.back().is_multiple_of(width_))
+    if (!is_paired_ && code_.shape.back().is_multiple_of(width_))
       return text + "    constexpr Index count = kWidth;\n";
     return text + fmt::format("    const Index count = {} - c{};\n",
                               writer_.integer(code_.shape.back()), first - 1);
@@ -122,6 +124,14 @@ class FunctorWriter {
            access.index.strides.back() == 1;
   }
 
+  std::string_view lanes(bool is_vector) const {
+    if (is_paired_) return "Lanes::paired";
+    return is_vector ? "Lanes::vector" : "Lanes::adjacent";
+  }
+
+  /// Lane i's distance from the first.
+  std::string column() const { return is_paired_ ? "lane_column<Lanes::paired>(i)" : "i"; }
+
   std::string lane(TermId id) const { return fmt::format("t{}{}", id, varies_[id] ? "[i]" : ""); }
 
   /// A term that is the same in all lanes is computed once.
@@ -143,7 +153,8 @@ class FunctorWriter {
                             std::string value =
                                 fmt::format("int64({})", writer_.integer(position.index.offset));
                             value += fmt::format(" + ({})", offset(position.index));
-                            if (stride != 0) value += " + i * " + writer_.integer(stride);
+                            if (stride != 0)
+                              value += fmt::format(" + {} * {}", column(), writer_.integer(stride));
                             define(id, stride != 0, value);
                           },
                           [&](const program::Immediate& immediate) {
@@ -202,16 +213,17 @@ class FunctorWriter {
     const std::string step = writer_.integer(stride);
     if (scattered) {
       define(id, true,
-             fmt::format("i < count ? to<{0}>(*({1} + i * {2})) : {0}(0)", type, address, step));
+             fmt::format("{3} < count ? to<{0}>(*({1} + {3} * {2})) : {0}(0)", type, address, step,
+                         column()));
       return;
     }
 
-    const int lanes = stride != 0 ? width_ : 1;
-    const std::string call = fmt::format(
-        "load<{}, {}, {}>({}, {}, {})", lanes, vector || lanes == 1,
-        buffer.kind == Buffer::Kind::constant, address, step, lanes == 1 ? "Index(1)" : "count");
+    const int width = stride != 0 ? width_ : 1;
+    const std::string call = fmt::format("load<{}, {}, {}>({}, {}, {})", width, lanes(vector),
+                                         buffer.kind == Buffer::Kind::constant, address, step,
+                                         width == 1 ? "Index(1)" : "count");
     if (load.lookups.empty()) {
-      fields_ += fmt::format("    Raw<{}, {}> t{};\n", storage_name(buffer.type), lanes, id);
+      fields_ += fmt::format("    Raw<{}, {}> t{};\n", storage_name(buffer.type), width, id);
       fetch_ += fmt::format("    f.t{} = {};\n", id, call);
     }
     varies_.push_back(stride != 0);
@@ -223,15 +235,17 @@ class FunctorWriter {
   void write_store(const program::Store& store) {
     if (writer_.site().buffer(store.access).kind == Buffer::Kind::internal) return;
     const std::string address = pointer(store.access);
-    apply_ += fmt::format("    store<{}>({}, {}, count, {}(t{}));\n", is_vector(store.access),
-                          address, writer_.integer(store.access.index.strides.back()),
-                          varies_[store.term] ? "" : "splat<kWidth>", store.term);
+    apply_ +=
+        fmt::format("    store<{}>({}, {}, count, {}(t{}));\n", lanes(is_vector(store.access)),
+                    address, writer_.integer(store.access.index.strides.back()),
+                    varies_[store.term] ? "" : "splat<kWidth>", store.term);
   }
 
   KernelWriter& writer_;
   std::vector<int> runs_;
   program::Expression code_;
   int width_;
+  bool is_paired_;
   TermId result_;
   std::vector<bool> varies_;
   std::string fields_, fetch_, apply_;

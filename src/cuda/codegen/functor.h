@@ -20,6 +20,8 @@ struct Functor {
   int width = 1;
   /// What `apply` returns: by default the first store's term, or else the last term.
   std::optional<program::TermId> result;
+  /// Whether the elements are two of every eight columns instead of adjacent ones.
+  bool is_paired = false;
 };
 
 void write_functor(KernelWriter& writer, std::string_view name, Functor functor);

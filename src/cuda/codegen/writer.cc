@@ -1,7 +1,5 @@
 #include "cuda/codegen/writer.h"
 
-#include "base/switches.h"
-
 namespace stoker::cuda {
 namespace {
 
@@ -86,7 +84,7 @@ void KernelWriter::weights(Weights weights, const std::string& name) {
 Kernel KernelWriter::finish(std::string_view header, std::string_view call,
                             const Kernel::Grid& grid) {
   constant("kThreads", grid.threads);
-  constant("kReleasesEarly", !debug_switch("late"));
+
   kernel_.is_wide = site_.settings.is_wide;
   kernel_.grid = grid;
   kernel_.prefers_cache =

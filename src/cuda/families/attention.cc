@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <set>
 
 #include "base/math.h"
 #include "cuda/families/product.h"
@@ -33,7 +34,7 @@ std::string describe(KernelWriter& writer, const Problem& problem, int queries, 
   writer.divisor(ir::ceil_div(problem.queries, queries), "query_tiles");
   if (problem.is_biased())
     write_functor(writer, "Bias", {problem.stage->operands[3], {1, 1, 1, 1}, 2});
-  write_functor(writer, "Out", {problem.stage->epilogue, {1, 1, 1, 1}, 2});
+  write_functor(writer, "Out", {problem.stage->epilogue, {1, 1, 1, 1}, 8});
   return problem.is_biased() ? "Bias, Out" : "None, Out";
 }
 
@@ -62,16 +63,47 @@ Kernel generate_mma(const Site& site, const Problem& problem, int warps, int key
       {problem.blocks(16 * warps), 32 * warps, mma_shared_bytes(problem, warps, keys)});
 }
 
+/// How many blocks of the Hopper kernel share a multiprocessor, and the stages that each then has.
+struct Occupancy {
+  Occupancy(const Site& site, const Problem& problem, int groups, int keys) {
+    const int64_t key_slabs = ceil_div(problem.key_size, 64);
+    const int64_t value_slabs = ceil_div(problem.value_size, 64);
+    const bool has_row_bias =
+        problem.is_biased() && problem.stage->operands[3].plain()->index.strides[2] != 0;
+    const int64_t registers = 32 * value_slabs +
+                              keys *
+                                  (has_row_bias          ? 4
+                                   : problem.is_biased() ? 3
+                                                         : 2) /
+                                  4 +
+                              40;
+    const int64_t fixed = 2 * key_slabs * groups * 64 * 128 + 128;
+    const int64_t stage = (key_slabs + value_slabs) * keys * 128;
+    const int64_t shared = site.target().shared_bytes + 1024;
+    resident = registers > 255
+                   ? 0
+                   : std::min(512 / (groups * registers), shared / (fixed + 2 * stage + 1024));
+    if (resident == 0) return;
+    const int64_t rounds = ceil_div(site.typical(problem.blocks(64 * groups)),
+                                    resident * site.target().multiprocessors);
+    const int64_t loads = std::max<int64_t>(rounds * ceil_div(site.typical(problem.keys), keys), 1);
+    stages = std::min<int64_t>({(shared / resident - 1024 - fixed) / stage, loads, 4});
+    shared_bytes = fixed + stages * stage;
+  }
+
+  int64_t resident, stages = 0, shared_bytes = 0;
+};
+
 Kernel generate_wgmma(const Site& site, const Problem& problem, int groups, int keys) {
   KernelWriter writer(site, KernelWriter::Sizes::baked);
   const std::string functors = describe(writer, problem, 64 * groups, keys);
-  const int64_t key_slabs = ceil_div(problem.key_size, 64);
-  const int64_t value_slabs = ceil_div(problem.value_size, 64);
-  const int64_t tiles = ceil_div(site.typical(problem.keys), keys);
-  const int64_t stages = tiles == 1 && problem.keys.is_constant()
-                             ? 1
-                             : std::clamp<int64_t>(192 / keys, 2, std::max<int64_t>(tiles, 2));
-  writer.constant("kStages", stages);
+  const Occupancy occupancy(site, problem, groups, keys);
+  const Dim key_tiles = ir::ceil_div(problem.keys, keys);
+  writer.constant("kStages", occupancy.stages);
+  // Two buffers of queries are enough while the ring reaches less than two rounds ahead.
+  writer.integer(min(occupancy.stages, max(key_tiles, 1) + 1), "stages");
+  writer.integer(problem.blocks(64 * groups), "items");
+  writer.divisor(key_tiles, "key_tiles");
   for (int i = 0; i < 3; ++i) {
     const program::Expression& operand = problem.stage->operands[i];
     const program::Access& access = *operand.plain();
@@ -82,15 +114,12 @@ Kernel generate_wgmma(const Site& site, const Problem& problem, int groups, int 
                        .box = {64, i == 0 ? 64 * groups : keys, 1, 1}},
                       std::string(1, kOperandNames[i]));
   }
-  const int64_t bytes =
-      128 * (key_slabs * 64 * groups + stages * (key_slabs + value_slabs) * keys) + 128;
-  const int64_t registers = 32 * value_slabs + keys * (problem.is_biased() ? 4 : 3) / 4 + 36;
-  return writer.finish(
-      "attention_wgmma.cuh", fmt::format("attention_wgmma<{}>(p)", functors),
-      {.blocks = problem.blocks(64 * groups),
-       .threads = 128 * groups,
-       .shared_bytes = static_cast<int>(bytes),
-       .resident = static_cast<int>(std::max<int64_t>(512 / (groups * registers), 1))});
+  return writer.finish("attention_wgmma.cuh", fmt::format("attention_wgmma<{}>(p)", functors),
+                       {.blocks = min(problem.blocks(64 * groups),
+                                      occupancy.resident * site.target().multiprocessors),
+                        .threads = 128 * groups,
+                        .shared_bytes = static_cast<int>(occupancy.shared_bytes),
+                        .resident = static_cast<int>(occupancy.resident)});
 }
 
 double cost(const Site& site, const Problem& problem, int queries, int keys) {
@@ -134,18 +163,16 @@ void offer_attention(const Site& site, Choices& choices) {
                         static_cast<int>(operands[2].shape[3].value())};
   if (site.target().has_wgmma && !site.settings.is_wide &&
       std::all_of(operands.begin(), operands.begin() + 3, suits_copy_engine)) {
-    std::vector<int> tiles = {64, 128};
-    // One or two tiles that just cover the keys waste the least.
-    for (const int count : {1, 2}) {
-      const auto covering =
-          static_cast<int>(round_up(ceil_div(site.typical(problem.keys), count), 32));
-      const int most =
-          problem.is_biased() || std::max(problem.key_size, problem.value_size) > 64 ? 128 : 256;
-      if (covering > 0 && covering <= most && std::ranges::count(tiles, covering) == 0)
-        tiles.push_back(covering);
+    std::set<int> tiles = {64, 96, 128};
+    // A few tiles that just cover the keys waste the least.
+    for (const int count : {1, 2, 3}) {
+      const int64_t covering = round_up(ceil_div(site.typical(problem.keys), count), 16);
+      if (covering <= 256 && (count == 1 || covering > 64))
+        tiles.insert(std::max(static_cast<int>(covering), 32));
     }
-    for (const int groups : {1, 2}) {
+    for (const int groups : {1, 2, 3, 4}) {
       for (const int keys : tiles) {
+        if (Occupancy(site, problem, groups, keys).resident == 0) continue;
         choices.push_back({fmt::format("wgmma attention {}x{}", 64 * groups, keys),
                            cost(site, problem, 64 * groups, keys),
                            [=] { return generate_wgmma(site, problem, groups, keys); }});

@@ -17,9 +17,14 @@ struct Problem {
   int64_t out_blocks(int64_t slices) const {
     return ceil_div(ceil_div(second.columns, 16), warps * slices);
   }
-  int64_t held_blocks(int64_t slices) const {
-    return ceil_div(ceil_div(first.channels, 32), warps) * ceil_div(first.columns, 16) +
-           out_blocks(slices) * ceil_div(first.columns, 32);
+  int64_t first_blocks() const {
+    return ceil_div(ceil_div(first.channels, 32), warps) * ceil_div(first.columns, 16);
+  }
+  int64_t second_blocks(int64_t slices) const {
+    return out_blocks(slices) * ceil_div(first.columns, 32);
+  }
+  bool holds_both(int64_t slices) const {
+    return first_blocks() + second_blocks(slices) <= kMostHeldBlocks;
   }
 };
 
@@ -37,6 +42,7 @@ Kernel generate(const Site& site, const Problem& problem, int64_t slices) {
   writer.constant("kHidden", problem.first.columns);
   writer.constant("kOutputs", problem.second.columns);
   writer.constant("kSlices", slices);
+  writer.constant("kHoldsSecond", problem.holds_both(slices));
   writer.constant("kTeam", std::bit_floor<uint64_t>(std::clamp<int64_t>(spare, 1, 32)));
   writer.integer(parts, "parts");
   for (const WeightedProduct* product : {&problem.first, &problem.second}) {
@@ -70,12 +76,14 @@ void offer_gate(const Site& site, Choices& choices) {
   }
   const Problem problem{*first, *second, first->channels > 256 ? 16 : 8};
   for (int64_t slices = 1; slices <= 16; slices *= 2) {
-    if (problem.held_blocks(slices) <= kMostHeldBlocks) {
+    if (std::max(problem.first_blocks(), problem.second_blocks(slices)) <= kMostHeldBlocks) {
       const int64_t waves =
           ceil_div(site.typical(first->rows) * slices, site.target().multiprocessors);
-      choices.push_back({fmt::format("gate in {}", slices),
-                         static_cast<double>(waves * problem.held_blocks(slices)),
-                         [=] { return generate(site, problem, slices); }});
+      choices.push_back(
+          {fmt::format("gate in {}", slices),
+           static_cast<double>(waves * (problem.first_blocks() + problem.second_blocks(slices) +
+                                        (problem.holds_both(slices) ? 0 : 4))),
+           [=] { return generate(site, problem, slices); }});
     }
     if (problem.out_blocks(slices) == 1) break;
   }

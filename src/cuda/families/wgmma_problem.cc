@@ -47,12 +47,22 @@ bool suits_im2col(const WeightedProduct& product) {
   return true;
 }
 
-Weights pack(const WgmmaSource& source, int row_bytes) {
+bool stores_vectors(const Site& site, const program::Expression& epilogue) {
+  return std::ranges::any_of(epilogue.stores, [&](const program::Store& store) {
+    const auto elements = static_cast<int64_t>(16 / size_of(site.buffer(store.access).type));
+    return store.access.index.strides.back() != 1 ||
+           program::has_aligned_rows(epilogue.shape, store.access.index,
+                                     std::min<int64_t>(elements, 8));
+  });
+}
+
+Weights pack(const WgmmaSource& source, const Feeding& feeding) {
+  const int row_bytes = feeding.row_bytes;
   const WeightedProduct& product = source.product;
   const int64_t tap_pitch = source.tap_steps(row_bytes) * row_bytes / element_size(product);
   Weights weights =
       product.as_rows(round_up(product.columns, 32), product.taps * tap_pitch, tap_pitch);
-  weights.interleave_rows = true;
+  weights.interleave_rows = !feeding.is_paired;
   weights.interleave_depth = source.prologue.has_value();
   if (source.is_grouped()) {  // Each group's weights go on the diagonal of its block.
     const int64_t block = source.block_channels();
@@ -107,8 +117,9 @@ int64_t WgmmaSource::tap_steps(int row_bytes) const {
                   row_bytes);
 }
 
-void WgmmaSource::write(KernelWriter& writer, std::string_view name, int row_bytes, int rows,
-                        int columns) const {
+void WgmmaSource::write(KernelWriter& writer, std::string_view name, const Feeding& feeding,
+                        int rows, int columns) const {
+  const int row_bytes = feeding.row_bytes;
   const DataType type = product.arithmetic.element;
   const int depth = row_bytes / static_cast<int>(element_size(product));
   TensorMap input{.address = {Address::Space::buffer, access.buffer, access.index.offset},
@@ -120,14 +131,18 @@ void WgmmaSource::write(KernelWriter& writer, std::string_view name, int row_byt
   std::string geometry;
   if (product.conv != nullptr) {
     const ir::Window& window = product.conv->window;
-    const Shape& result = product.stage->epilogue.shape;
+    // With a halo the engine visits each padded pixel once, as it would a window of one tap.
+    const Shape visited = feeding.halo ? Shape{0, feeding.halo->height, feeding.halo->width}
+                                       : product.stage->epilogue.shape;
     TensorMap::Windows& windows = input.windows.emplace();
     for (const int axis : {1, 0}) {
       windows.lower.push_back(0 - window.before[axis]);
-      windows.upper.push_back(window.after[axis] - (window.size[axis] - 1) * window.dilation[axis]);
+      windows.upper.push_back(
+          feeding.halo ? visited[axis + 1] - window.before[axis] - shape[axis + 1]
+                       : window.after[axis] - (window.size[axis] - 1) * window.dilation[axis]);
       windows.steps.push_back(static_cast<int>(window.stride[axis]));
     }
-    for (const Dim& by : Shape{tap_steps(row_bytes), window.size[1], result[2], result[1]})
+    for (const Dim& by : Shape{tap_steps(row_bytes), window.size[1], visited[2], visited[1]})
       geometry += ", " + writer.divisor(by);
     int count = 0;
     for (const Dim& value : Shape{window.stride[1], window.stride[0], window.before[1],
@@ -135,7 +150,7 @@ void WgmmaSource::write(KernelWriter& writer, std::string_view name, int row_byt
       geometry += ", " + writer.integer(value, fmt::format("{}{}", name, count++));
     }
   }
-  const Weights weights = pack(*this, row_bytes);
+  const Weights weights = pack(*this, feeding);
   const std::string input_map = writer.tensor_map(std::move(input));
   const std::string weights_map = writer.tensor_map({.address = writer.upload(weights),
                                                      .type = type,
@@ -171,7 +186,8 @@ std::optional<WgmmaProblem> WgmmaProblem::of(const Site& site) {
       narrowest = std::min<int64_t>(narrowest, needed == 1 && !source->prologue ? 32 : 64);
     problem.sources.push_back(std::move(*source));
   }
-  problem.row_bytes = static_cast<int>(narrowest);
+  problem.feeding = {.row_bytes = static_cast<int>(narrowest),
+                     .is_paired = !stores_vectors(site, stages.back().epilogue)};
 
   // The first of two products only adds to the second's sums.
   problem.epilogue = stages.back().epilogue;
@@ -186,9 +202,37 @@ std::optional<WgmmaProblem> WgmmaProblem::of(const Site& site) {
   return problem;
 }
 
+std::optional<WgmmaProblem> WgmmaProblem::with_halo(int row_bytes) const {
+  const WgmmaSource& source = sources[0];
+  if (sources.size() > 1 || moments_in != nullptr || moments_out != nullptr ||
+      product().taps == 1 || product().taps > 25 || source.is_grouped() ||
+      row_bytes > feeding.row_bytes) {
+    return std::nullopt;
+  }
+  const ir::Window& window = product().conv->window;
+  const Shape& result = product().stage->epilogue.shape;
+  const auto padded = [&](int axis) {
+    return max(source.shape[axis + 1] + max(window.before[axis], window.after[axis]),
+               result[axis + 1]);
+  };
+  if (window.stride != std::vector<int64_t>{1, 1} || !padded(1).is_constant()) return std::nullopt;
+  const int64_t width = padded(1).value();
+  WgmmaProblem problem = *this;
+  problem.feeding.row_bytes = row_bytes;
+  problem.feeding.halo = {width, padded(0),
+                          (window.size[0] - 1) * window.dilation[0] * width +
+                              (window.size[1] - 1) * window.dilation[1]};
+  return problem;
+}
+
+Dim WgmmaProblem::rows() const {
+  return feeding.halo ? sources[0].shape[0] * feeding.halo->height * feeding.halo->width
+                      : product().rows;
+}
+
 int64_t WgmmaProblem::steps() const {
   int64_t total = 0;
-  for (const WgmmaSource& source : sources) total += source.steps(row_bytes);
+  for (const WgmmaSource& source : sources) total += source.steps(feeding);
   return total;
 }
 

@@ -4,6 +4,27 @@
 
 namespace stoker::cuda {
 
+/// A convolution of stride 1 can take its padded images as one long row of pixels. Every tap of a
+/// tile then reads the same pixels, shifted, so they are loaded once. Results on the padding are
+/// dropped.
+struct Halo {
+  /// A padded image's size. Neighbouring rows and images share their padding.
+  int64_t width;
+  Dim height;
+  /// How many pixels the last tap lies past the first.
+  int64_t reach;
+};
+
+/// How a product's operands are cut into steps and packed.
+struct Feeding {
+  /// The depth of one step.
+  int row_bytes;
+  std::optional<Halo> halo;
+  /// Results that can't be stored as vectors stay as the tensor cores deal them out, which keeps a
+  /// warp's stores together.
+  bool is_paired;
+};
+
 /// A product whose input the copy engine can read.
 struct WgmmaSource {
   WeightedProduct product;
@@ -19,10 +40,12 @@ struct WgmmaSource {
   /// Grouped convolutions run as dense ones over blocks of this many channels.
   int64_t block_channels() const;
   int64_t tap_steps(int row_bytes) const;
-  int64_t steps(int row_bytes) const { return product.taps * tap_steps(row_bytes); }
+  int64_t steps(const Feeding& feeding) const {
+    return (feeding.halo ? 1 : product.taps) * tap_steps(feeding.row_bytes);
+  }
 
   /// Declares `p.NAME_source()`, for boxes of so many rows of input and of weights.
-  void write(KernelWriter& writer, std::string_view name, int row_bytes, int rows,
+  void write(KernelWriter& writer, std::string_view name, const Feeding& feeding, int rows,
              int columns) const;
 };
 
@@ -32,10 +55,14 @@ struct WgmmaProblem {
   std::vector<WgmmaSource> sources;
   program::Expression epilogue;
   const program::Stage *moments_in = nullptr, *moments_out = nullptr;
-  /// The depth of one step.
-  int row_bytes;
+  Feeding feeding;
 
   static std::optional<WgmmaProblem> of(const Site& site);
+  /// The same with a halo, and steps of this depth.
+  std::optional<WgmmaProblem> with_halo(int row_bytes) const;
+  /// The rows that are multiplied, and the taps in one step.
+  Dim rows() const;
+  int64_t step_taps() const { return feeding.halo ? product().taps : 1; }
   const WeightedProduct& product() const { return sources.back().product; }
   int64_t steps() const;
 };

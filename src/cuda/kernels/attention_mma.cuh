@@ -73,7 +73,8 @@ DEVICE void attention_mma(const P& p) {
     UNROLL for (int k = 0; k < kDepth / 16; ++k)
         multiply_warp<Operand>(scores, q[k], keys + k * 32, kKeyPitch);
     Pack<uint32, 4> weights[kKeys / 16];
-    softmax.absorb(p, first_key, scores[0], weights);
+    softmax.absorb(p, first_key, scores[0]);
+    softmax.as_operands(scores[0], weights);
     UNROLL for (int k = 0; k < kKeys / 16; ++k) {
       UNROLL for (int pair = 0; pair < ceil_div(P::kValueSize, 16); ++pair) {
         const auto m = load_matrices<true>(values + (k * 16 + lane % 16) * kValuePitch + pair * 32 +

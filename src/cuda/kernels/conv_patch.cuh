@@ -24,13 +24,18 @@ class PatchConv {
       copy_async(shared_memory + i, weights + i);
     wait_for_inputs(p);
 
+    Patch patch;
+    if constexpr (kIsOneBatch) patch.fetch(p, corner_of(p, first_tile, first_channel), threadIdx.x);
 #pragma unroll 1
     for (Index tile = first_tile; tile < p.tiles; tile += p.tile_stride) {
-      Index image = swept(p, tile, Index(p.tiles));
-      const int x = peel(image, p.row_tiles) * P::kTileX, y = peel(image, p.tile_rows) * P::kTileY;
-      const Corner corner{image, y * P::kPoolStrideY - P::kPoolBeforeY,
-                          x * P::kPoolStrideX - P::kPoolBeforeX, first_channel};
-      load_patch(p, corner);
+      const Corner corner = corner_of(p, tile, first_channel);
+#pragma unroll 1
+      for (int first = 0; first < kItems; first += kBatch * P::kThreads) {
+        if constexpr (!kIsOneBatch) patch.fetch(p, corner, first + threadIdx.x);
+        patch.commit(p, corner, first + threadIdx.x);
+      }
+      if (kIsOneBatch && tile + p.tile_stride < p.tiles)
+        patch.fetch(p, corner_of(p, tile + p.tile_stride, first_channel), threadIdx.x);
       wait_for_copies();
       __syncthreads();
 #pragma unroll 1
@@ -39,7 +44,7 @@ class PatchConv {
         convolve(p, corner, first);
       }
       __syncthreads();
-      if constexpr (kPools) pool(p, corner, y, x);
+      if constexpr (kPools) pool(p, corner);
     }
   }
 
@@ -51,42 +56,63 @@ class PatchConv {
   static constexpr int kResultPitch = 2 * P::kTileN + 16;
   using Vector = Raw<Operand, 8>;
 
-  /// A tile's first result of the convolution.
+  /// A tile's first result, and the convolution's first under it.
   struct Corner {
     Index image;
-    int y, x, channel;
+    int top, left, y, x, channel;
   };
 
-  /// A thread carries 8 channels of a pixel at a time, or all of them if there are at most 4.
-  static DEVICE void load_patch(const P& p, const Corner& corner) {
-    constexpr int kLanes = smaller(P::kPaddedChannels, 8), kPerPixel = P::kPaddedChannels / kLanes;
-    constexpr int kCount = P::kPatchY * P::kPatchX * kPerPixel;
-    constexpr int kRounds = ceil_div(kCount, P::kThreads), kBatch = smaller(kRounds, 8);
-#pragma unroll 1
-    for (int first = threadIdx.x; first < kCount; first += kBatch * P::kThreads) {
-      typename In::At at[kBatch];
-      typename In::Fetched fetched[kBatch];
-      bool inside[kBatch];
+  static DEVICE Corner corner_of(const P& p, Index tile, int channel) {
+    Index image = swept(p, tile, Index(p.tiles));
+    const int left = peel(image, p.row_tiles) * P::kTileX,
+              top = peel(image, p.tile_rows) * P::kTileY;
+    return {image,
+            top,
+            left,
+            top * P::kPoolStrideY - P::kPoolBeforeY,
+            left * P::kPoolStrideX - P::kPoolBeforeX,
+            channel};
+  }
+
+  // An item of the patch is 8 channels of a pixel, or all of them if there are at most 4.
+  static constexpr int kLanes = smaller(P::kPaddedChannels, 8),
+                       kPerPixel = P::kPaddedChannels / kLanes;
+  static constexpr int kItems = P::kPatchY * P::kPatchX * kPerPixel;
+  /// If a thread's share fits in its registers, the next tile's is fetched while this one's is
+  /// used.
+  static constexpr bool kIsOneBatch = kItems <= 10 * P::kThreads;
+  static constexpr int kBatch = kIsOneBatch ? ceil_div(kItems, P::kThreads) : 8;
+
+  struct Patch {
+    typename In::Fetched fetched[kBatch];
+
+    static DEVICE bool locate(const P& p, const Corner& corner, uint32 item, typename In::At& at) {
+      const int y = corner.y * P::kStrideY - p.before_y + item / kPerPixel / P::kPatchX;
+      const int x = corner.x * P::kStrideX - p.before_x + item / kPerPixel % P::kPatchX;
+      at = {corner.image, y, x, Index(item % kPerPixel * kLanes)};
+      return item < kItems && uint32(y) < uint32(p.in_height) && uint32(x) < uint32(p.in_width);
+    }
+
+    DEVICE void fetch(const P& p, const Corner& corner, uint32 first) {
       UNROLL for (int i = 0; i < kBatch; ++i) {
-        const uint32 item = first + i * P::kThreads, pixel = item / kPerPixel;
-        const int y = corner.y * P::kStrideY - p.before_y + pixel / P::kPatchX;
-        const int x = corner.x * P::kStrideX - p.before_x + pixel % P::kPatchX;
-        inside[i] =
-            item < kCount && uint32(y) < uint32(p.in_height) && uint32(x) < uint32(p.in_width);
-        at[i] = {corner.image, y, x, Index(item % kPerPixel * kLanes)};
-        if (inside[i]) fetched[i] = In::fetch(p, at[i]);
+        typename In::At at;
+        if (locate(p, corner, first + i * P::kThreads, at)) fetched[i] = In::fetch(p, at);
       }
+    }
+
+    DEVICE void commit(const P& p, const Corner& corner, uint32 first) const {
       UNROLL for (int i = 0; i < kBatch; ++i) {
         const uint32 item = first + i * P::kThreads;
+        typename In::At at;
         Raw<Operand, kLanes> vector = {};
-        if (inside[i]) vector = vector.from(In::apply(p, at[i], fetched[i]));
-        if (item < kCount)
+        if (locate(p, corner, item, at)) vector = vector.from(In::apply(p, at, fetched[i]));
+        if (item < kItems)
           write(shared_memory + kWeightBytes + item / kPerPixel * P::kPixelPitch +
                     item % kPerPixel * 16,
                 vector);
       }
     }
-  }
+  };
 
   /// Where 16 bytes of the depth lie in the patch, from a window's corner. Those past the last meet
   /// zeros among the weights.
@@ -95,7 +121,7 @@ class PatchConv {
     const int row = chunk / P::kRowChunks * P::kDilationY * P::kPatchX * P::kPixelPitch,
               along = chunk % P::kRowChunks;
     if (P::kPaddedChannels == 4) return row + along * 16;
-    constexpr int kPerPixel = ceil_div(P::kPaddedChannels, 8);
+
     return row + along / kPerPixel * P::kDilationX * P::kPixelPitch + along % kPerPixel * 16;
   }
 
@@ -156,7 +182,8 @@ class PatchConv {
     }
   }
 
-  static DEVICE void pool(const P& p, const Corner& corner, int top, int left) {
+  static DEVICE void pool(const P& p, const Corner& corner) {
+    const int top = corner.top, left = corner.left;
     constexpr int kVectors = P::kTileN / 8;
     for (uint32 item = threadIdx.x; item < P::kTileY * P::kTileX * kVectors; item += P::kThreads) {
       const int y = item / kVectors / P::kTileX, x = item / kVectors % P::kTileX,

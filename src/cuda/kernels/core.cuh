@@ -84,17 +84,9 @@ DEVICE Index peel(Index& n, const By& by) {
   return remainder;
 }
 
-/// Lets the next step start its prologue.
-DEVICE void release_next_step() {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.launch_dependents;");
-#endif
-}
-
 /// The first thing that a kernel does.
 template <class P>
 DEVICE void begin_step(const P& p) {
-  if constexpr (P::kReleasesEarly) release_next_step();
 #if __CUDA_ARCH__ >= 900
   const int64 start = int64(blockIdx.x) * p.ahead_slice;
   if (threadIdx.x == 0 && start < p.ahead_bytes) {
@@ -110,8 +102,10 @@ template <class P>
 DEVICE void wait_for_inputs(const P& p) {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
+  // Only one step runs ahead. More would take the room on which this one's blocks spread evenly.
+  asm volatile("griddepcontrol.launch_dependents;");
 #endif
-  if constexpr (!P::kReleasesEarly) release_next_step();
+
   if (p.stamp != nullptr && blockIdx.x == 0 && threadIdx.x == 0) {
     uint64 now;
     asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));

@@ -1,5 +1,6 @@
 // A sum over pixels and two small products in a row, as in a squeeze-and-excite gate. A block takes
-// one image and one slice of the results, and has all its weights in registers before it waits.
+// one image and one slice of the results, and has what fits of its weights in registers before it
+// waits.
 #pragma once
 
 #include "combine.cuh"
@@ -53,12 +54,15 @@ DEVICE void gate(const P& p) {
       first[i / kHiddenBlocks][block].load(p.first_weights + (block * 16 * kInRuns + run) * 32,
                                            32 * kInRuns);
   }
-  UNROLL for (int i = 0; i < kWarpBlocks * kHiddenRuns; ++i) {
-    const int block = out_block(i / kHiddenRuns), run = i % kHiddenRuns;
-    if (block < kOutBlocks)
-      second[i / kHiddenRuns][run].load(p.second_weights + (block * 16 * kHiddenRuns + run) * 32,
-                                        32 * kHiddenRuns);
-  }
+  const auto load_second = [&] {
+    UNROLL for (int i = 0; i < kWarpBlocks * kHiddenRuns; ++i) {
+      const int block = out_block(i / kHiddenRuns), run = i % kHiddenRuns;
+      if (block < kOutBlocks)
+        second[i / kHiddenRuns][run].load(p.second_weights + (block * 16 * kHiddenRuns + run) * 32,
+                                          32 * kHiddenRuns);
+    }
+  };
+  if constexpr (P::kHoldsSecond) load_second();
   if (threadIdx.x < 32 * kInRuns - P::kInputs) pooled[P::kInputs + threadIdx.x] = {};
   wait_for_inputs(p);
   const auto hidden_extras =
@@ -93,6 +97,7 @@ DEVICE void gate(const P& p) {
     if (lane % 4 < 2)
       parts[warp][block * 16 + lane / 4 + lane % 2 * 8] = lane % 2 == 0 ? sums[0] : sums[2];
   }
+  if constexpr (!P::kHoldsSecond) load_second();
   __syncthreads();
 
   if (threadIdx.x < 32 * kHiddenRuns) {

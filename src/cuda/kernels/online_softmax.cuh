@@ -1,10 +1,24 @@
 // The running softmax of fused attention, for a warp's 16 queries as tensor cores lay them out.
 #pragma once
 
-#include "combine.cuh"
+#include "fragments.cuh"
 
-/// `Bias`, unless None, and `Out` are indexed by (batch, head, query, column), two columns at a
-/// time.
+/// Gives lane i of a quad the word i of each of its lanes.
+DEVICE void transpose_quad(Pack<uint32, 4>& words) {
+  UNROLL for (int distance = 1; distance < 4; distance *= 2) {
+    const bool is_later = threadIdx.x & distance;
+    UNROLL for (int i = 0; i < 4; ++i) {
+      if (i & distance) continue;
+      const uint32 other =
+          __shfl_xor_sync(~0U, is_later ? words[i] : words[i + distance], distance);
+      words[i] = is_later ? other : words[i];
+      words[i + distance] = is_later ? words[i + distance] : other;
+    }
+  }
+}
+
+/// `Bias`, unless None, and `Out` are indexed by (batch, head, query, column). The bias comes two
+/// columns at a time, and results go eight at a time.
 template <class Bias, class Out, int kKeys, int kValues, class P>
 class OnlineSoftmax {
  public:
@@ -21,20 +35,26 @@ class OnlineSoftmax {
     }
   }
 
-  /// Turns a tile's scores into weights, as left operands, and rescales what came before.
-  DEVICE void absorb(const P& p, int first_key, float (&scores)[kKeys / 2],
-                     Pack<uint32, 4> (&weights)[kKeys / 16]) {
-    // Without a bias, the scale waits to join the exponent's. With one it can't: masks overflow.
-    constexpr float kLog2E = 1.4426950408889634F;
-    constexpr float kRate = kScalesFirst ? kLog2E : kLog2E * P::kScale;
-    if constexpr (kScalesFirst) {
+  /// Turns a tile's scores into weights, and rescales what came before.
+  DEVICE void absorb(const P& p, int first_key, float (&scores)[kKeys / 2]) {
+    // The scale waits to join the exponent's, unless there is a bias to add. Then it can't, since
+    // masks would overflow. Most of a mask's tiles are all zeros, and take the short way too.
+    bool scales_first = P::kScale <= 0;
+    Pack<float, 2> bias[kKeys / 4] = {};
+    if constexpr (kBiased) {
+      uint32 bits = 0;
       UNROLL for (int i = 0; i < kKeys / 4; ++i) {
-        Pack<float, 2> bias = {};
-        if constexpr (kBiased) bias = Bias::apply(p, bias_at(p, first_key, i), fetched_[i]);
-        UNROLL for (int j = 0; j < 2; ++j) scores[2 * i + j] =
-            fmaf(scores[2 * i + j], P::kScale, bias[j]);
+        bias[i] = Bias::apply(p, bias_at(p, first_key, i), fetched_[i]);
+        bits |= __float_as_uint(bias[i][0]) | __float_as_uint(bias[i][1]);
       }
+
+      scales_first |= __any_sync(~0U, bits << 1 != 0);
     }
+    if (scales_first) {
+      UNROLL for (int i = 0; i < kKeys / 2; ++i) scores[i] =
+          fmaf(scores[i], P::kScale, bias[i / 2][i % 2]);
+    }
+    const float pending = scales_first ? 1.0F : P::kScale;
     if (first_key + kKeys > p.keys) {
       UNROLL for (int i = 0; i < kKeys / 2; ++i) {
         if (first_key + column(i / 2) + i % 2 >= p.keys) scores[i] = -infinity();
@@ -43,23 +63,30 @@ class OnlineSoftmax {
 
     UNROLL for (int half = 0; half < 2; ++half) {
       const auto score = [&](int i) -> float& { return scores[i / 2 * 4 + 2 * half + i % 2]; };
-      Pack<float, 2> most = {largest_[half], largest_[half]};
-      UNROLL for (int i = 0; i < kKeys / 4; ++i) most[i % 2] = fmaxf(most[i % 2], score(i));
-      const float largest =
-          across_threads<combine::max, 4>(Pack<float, 1>{fmaxf(most[0], most[1])})[0];
+      Pack<float, 2> most = {score(0), score(1)};
+      UNROLL for (int i = 2; i < kKeys / 4; ++i) most[i % 2] = fmaxf(most[i % 2], score(i));
+      const float mine = fmaxf(largest_[half], fmaxf(most[0], most[1]) * pending);
+      const float largest = across_threads<combine::max, 4>(Pack<float, 1>{mine})[0];
       const float shift = largest == -infinity() ? 0.0F : largest;
-      const float decay = fast::exp2((largest_[half] - shift) * kRate);
+      const float decay = fast::exp2((largest_[half] - shift) * kLog2E);
       largest_[half] = largest;
+      if (scales_first) {
+        UNROLL for (int i = 0; i < kKeys / 4; ++i) score(i) -= shift;
+      }
+      const float offset = scales_first ? 0.0F : -shift * kLog2E;
       Pack<float, 2> total = {total_[half] * decay, 0.0F};
       UNROLL for (int i = 0; i < kKeys / 4; ++i) {
-        score(i) = fast::exp2(kScalesFirst ? (score(i) - shift) * kRate
-                                           : fmaf(score(i), kRate, -shift * kRate));
+        score(i) = fast::exp2(fmaf(score(i), pending * kLog2E, offset));
         total[i % 2] += score(i);
       }
       total_[half] = total[0] + total[1];
       UNROLL for (int i = 0; i < kValues / 4; ++i)
           sums[i / 16][i % 16 / 2 * 4 + 2 * half + i % 2] *= decay;
     }
+  }
+
+  static DEVICE void as_operands(const float (&scores)[kKeys / 2],
+                                 Pack<uint32, 4> (&weights)[kKeys / 16]) {
     UNROLL for (int i = 0; i < kKeys / 4; ++i) {
       weights[i / 4][i % 4] = pair_of<typename P::Operand>(scores[2 * i], scores[2 * i + 1]);
     }
@@ -70,18 +97,22 @@ class OnlineSoftmax {
       const float total = across_threads<combine::sum, 4>(Pack<float, 1>{total_[half]})[0];
       const float scale = P::kZeroesMaskedRows && total == 0.0F ? 0.0F : __frcp_rn(total);
       const int query = query_ + 8 * half;
-      UNROLL for (int i = half; i < kValues / 4; i += 2) {
-        const float* pair = &sums[i / 16][i % 16 * 2];
-        if (query >= p.queries || column(i) >= P::kValueSize) continue;
-        ::finish<Out>(p, {batch_, head_, query, column(i)},
-                      Pack<float, 2>{pair[0] * scale, pair[1] * scale});
+      UNROLL for (int group = 0; group < ceil_div(P::kValueSize, 32); ++group) {
+        const Pack<float, 8> values = results_of(sums[group / 2], group % 2, half);
+        Raw<typename P::Operand, 8> vector;
+        UNROLL for (int i = 0; i < 4; ++i) vector.bits[i] =
+            pair_of<typename P::Operand>(values[2 * i] * scale, values[2 * i + 1] * scale);
+        transpose_quad(vector.bits);
+        const int first = group * 32 + threadIdx.x % 4 * 8;
+        if (query < p.queries && first < P::kValueSize)
+          ::finish<Out>(p, {batch_, head_, query, first}, vector.template as<float>());
       }
     }
   }
 
  private:
   static constexpr bool kBiased = !kSame<Bias, None>;
-  static constexpr bool kScalesFirst = kBiased || P::kScale <= 0;
+  static constexpr float kLog2E = 1.4426950408889634F;
 
   /// The column of a lane's pair number `i`. Odd pairs are in the lower row.
   static DEVICE int column(int i) { return i / 2 * 8 + threadIdx.x % 4 * 2; }

@@ -29,10 +29,16 @@ DEVICE int multiply_stages(const P& p, const Pipeline<P>& pipeline, Ring ring, i
     const uint64 right = tile_descriptor<P::kRowBytes>(stage + p.weights_offset);
     pipeline.full()[ring.slot].wait(ring.parity);
     wgmma_begin();
-    UNROLL for (int k = 0; k < P::kRowBytes / 32; ++k) {
-      UNROLL for (int block = 0; block < P::kBlocks; ++block) {
-        wgmma<typename P::Operand>(sums[block], left + 2 * k + block * 4 * P::kRowBytes,
-                                   right + 2 * k, step > 0 || k > 0);
+    UNROLL for (int tap = 0; tap < P::kStepTaps; ++tap) {
+      // In a halo, a tap's rows are the first tap's from further on. Descriptors count 16 bytes.
+      const int shift =
+          tap / P::kTapsAcross * p.tap_rows_down + tap % P::kTapsAcross * p.tap_rows_across;
+      UNROLL for (int k = 0; k < P::kRowBytes / 32; ++k) {
+        UNROLL for (int block = 0; block < P::kBlocks; ++block) {
+          wgmma<typename P::Operand>(
+              sums[block], left + uint32((shift + block * 64) * (P::kRowBytes / 16) + 2 * k),
+              right + tap * P::kTileN * (P::kRowBytes / 16) + 2 * k, step > 0 || tap > 0 || k > 0);
+        }
       }
     }
     wgmma_commit();

@@ -146,22 +146,38 @@ DEVICE void write(void* address, const T& value) {
       words[i];
 }
 
-/// The first `count` of N elements, `stride` apart. If `kVector`, they are adjacent and aligned.
-template <int N, bool kVector, bool kIsWeight, class T, class Index>
+/// Where a vector's elements lie along a row.
+enum class Lanes {
+  /// Adjacent in memory too, and aligned.
+  vector,
+  adjacent,
+  /// Two of every eight, as tensor cores deal them out.
+  paired,
+};
+
+template <Lanes kLanes>
+DEVICE constexpr int lane_column(int i) {
+  return kLanes == Lanes::paired ? i / 2 * 8 + i % 2 : i;
+}
+
+/// Those of N elements that lie in the first `count` columns, which are `stride` apart.
+template <int N, Lanes kLanes, bool kIsWeight, class T, class Index>
 DEVICE Raw<T, N> load(const T* address, Index stride, Index count) {
-  if (kVector && count >= N) return read<Raw<T, N>, kIsWeight>(address);
+  if (kLanes == Lanes::vector && count >= N) return read<Raw<T, N>, kIsWeight>(address);
   Pack<T, N> values = {};
   UNROLL for (int i = 0; i < N; ++i) {
-    if (i < count) values[i] = read<T, kIsWeight>(address + i * stride);
+    const int column = lane_column<kLanes>(i);
+    if (column < count) values[i] = read<T, kIsWeight>(address + column * stride);
   }
   return bit_cast<Raw<T, N>>(values);
 }
 
-template <bool kVector, class T, class Index, class From, int N>
+template <Lanes kLanes, class T, class Index, class From, int N>
 DEVICE void store(T* address, Index stride, Index count, const Pack<From, N>& values) {
-  if (kVector && count >= N) return write(address, Raw<T, N>::from(values));
+  if (kLanes == Lanes::vector && count >= N) return write(address, Raw<T, N>::from(values));
   UNROLL for (int i = 0; i < N; ++i) {
-    if (i < count) address[i * stride] = to<T>(values[i]);
+    const int column = lane_column<kLanes>(i);
+    if (column < count) address[column * stride] = to<T>(values[i]);
   }
 }
 

@@ -17,7 +17,8 @@ struct MatrixSource {
   int row;
 };
 
-/// A convolution's input and weights. Steps go through each tap's channels in turn.
+/// A convolution's input and weights. Steps go through each tap's channels in turn, or with a halo
+/// through the channels of all `P::kStepTaps` taps at once.
 struct WindowSource {
   const TensorMap *input, *weights;
   Divisor tap_steps, window_width, out_width, out_height;
@@ -103,17 +104,20 @@ DEVICE void feed(const P& p, const Pipeline<P>& pipeline) {
       use(first, step);
     }
   };
+  const auto weights_depth = [&](int step, int tap) { return (tap * p.steps + step) * P::kTileK; };
   const auto load_weights = [&](int slot, int step, int column) {
     const Barrier full = pipeline.full()[slot];
-    const uint32 to = pipeline.stage(p, slot) + p.weights_offset;
-    full.expect(p.loaded_bytes);
+    const int half = P::kPair ? pipeline.rank * (P::kTileN / 2) : 0;
+    full.expect(p.input_bytes + P::kStepTaps * P::kTileN * P::kRowBytes);
     with_source(step, [&](const auto& source, int step) {
-      if constexpr (P::kPair) {
-        const int half = pipeline.rank * (P::kTileN / 2);
-        load_box_for_pair(to + half * P::kRowBytes, source.weights, full, step * P::kTileK,
-                          column + half);
-      } else {
-        load_box(to, source.weights, full, step * P::kTileK, column);
+      UNROLL for (int tap = 0; tap < P::kStepTaps; ++tap) {
+        const uint32 to =
+            pipeline.stage(p, slot) + p.weights_offset + (tap * P::kTileN + half) * P::kRowBytes;
+        if constexpr (P::kPair) {
+          load_box_for_pair(to, source.weights, full, weights_depth(step, tap), column + half);
+        } else {
+          load_box(to, source.weights, full, weights_depth(step, tap), column);
+        }
       }
     });
   };
@@ -125,7 +129,8 @@ DEVICE void feed(const P& p, const Pipeline<P>& pipeline) {
   if (!P::kPair && first_corner.x == 0) {
     for (int i = ahead; i < pipeline.steps; ++i) {
       with_source(pipeline.first_step + i, [&](const auto& source, int step) {
-        prefetch_box(source.weights, step * P::kTileK, first_corner.y);
+        UNROLL for (int tap = 0; tap < P::kStepTaps; ++tap)
+            prefetch_box(source.weights, weights_depth(step, tap), first_corner.y);
       });
     }
   }
@@ -141,6 +146,10 @@ DEVICE void feed(const P& p, const Pipeline<P>& pipeline) {
     });
   };
   start(first_corner);
+  // Where each stage always serves the same step of the same columns, its weights stay.
+  const bool keeps_weights = !P::kSplit && p.stages % pipeline.steps == 0 &&
+                             pipeline.tile_stride % p.column_tiles.value == 0;
+  int unfilled = p.stages - ahead;
   wait_for_inputs(p);
 
   Ring ring;
@@ -150,7 +159,11 @@ DEVICE void feed(const P& p, const Pipeline<P>& pipeline) {
     start(corner);
     for (int i = ahead; i < pipeline.steps; ++i, ring.advance(p.stages)) {
       pipeline.empty()[ring.slot].wait(ring.parity ^ 1);
-      load_weights(ring.slot, pipeline.first_step + i, corner.y);
+      if (unfilled-- > 0 || !keeps_weights) {
+        load_weights(ring.slot, pipeline.first_step + i, corner.y);
+      } else {
+        pipeline.full()[ring.slot].expect(p.input_bytes);
+      }
       load_input(ring.slot, pipeline.first_step + i);
     }
   }

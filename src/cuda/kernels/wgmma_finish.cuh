@@ -13,27 +13,54 @@ template <class Out, class P>
 struct Results {
   using Moments = Pack<float, 2>;
 
-  static DEVICE Moments moments(const P& p, int row) {
-    Moments total = {};
+  struct Parts {
+    Moments mine[P::kMomentParts / 4 + 1];
+  };
+
+  static DEVICE Parts fetch_parts(const P& p, int row) {
+    Parts parts = {};
     if constexpr (P::kMomentParts > 0) {
-      const float* parts = p.moments_in + smaller(row, p.rows - 1) * (2 * P::kMomentParts);
+      const float* start = p.moments_in + smaller(row, p.rows - 1) * (2 * P::kMomentParts);
       UNROLL for (int first = 0; first < P::kMomentParts; first += 4) {
         const int part = first + threadIdx.x % 4;
         if (first + 4 <= P::kMomentParts || part < P::kMomentParts)
-          accumulate<combine::sum>(total, read<Moments>(parts + 2 * part));
+          parts.mine[first / 4] = read<Moments>(start + 2 * part);
       }
-      total = across_threads<combine::sum, 4>(total);
     }
-    return total;
+    return parts;
+  }
+
+  static DEVICE Moments moments(const Parts& parts) {
+    if constexpr (P::kMomentParts == 0) return {};
+    Moments total = parts.mine[0];
+    UNROLL for (int i = 1; i < ceil_div(P::kMomentParts, 4); ++i)
+        accumulate<combine::sum>(total, parts.mine[i]);
+    return across_threads<combine::sum, 4>(total);
+  }
+
+  /// A lane's first column in its quad's group.
+  static DEVICE int first_column(int lane) { return lane % 4 * (P::kPaired ? 2 : 8); }
+
+  /// The result's row for a row of the product, or -1. With a halo, the product's rows are the
+  /// pixels of padded images.
+  static DEVICE int place(const P& p, int row) {
+    if (row >= p.rows) return -1;
+    if constexpr (P::kStepTaps > 1) {
+      const WindowSource source = p.first_source();
+      const int x = peel(row, source.out_width), y = peel(row, source.out_height);
+      return x < p.width && y < p.height ? (row * p.height + y) * p.width + x : -1;
+    }
+    return row;
   }
 
   static DEVICE typename Out::Fetched fetch(const P& p, int row, int column) {
-    return Out::fetch(p, {smaller(row, p.rows - 1), column < p.columns ? column : 0});
+    return Out::fetch(p, {max(place(p, row), 0), column < p.columns ? column : 0});
   }
 
   static DEVICE void finish(const P& p, int row, int column, const typename Out::Fetched& fetched,
                             const Pack<float, 8>& sums, const Moments& moments) {
-    const bool is_real = row < p.rows && column < p.columns;
+    row = place(p, row);
+    const bool is_real = row >= 0 && column < p.columns;
     if constexpr (P::kWritesMoments) {
       Moments mine = {};
       if (is_real) {
@@ -63,12 +90,15 @@ template <class Out, class P>
 class DirectFinish {
  public:
   DEVICE DirectFinish(const P& p, const Pipeline<P>&, int2 corner, int thread)
-      : row_(corner.x + tile_row<P>(thread, 0, 0)), column_(corner.y + thread % 4 * 8) {
+      : row_(corner.x + tile_row<P>(thread, 0, 0)),
+        column_(corner.y + Results<Out, P>::first_column(thread)) {
     UNROLL for (int group = 0; group < kAhead; ++group) fetch(p, group);
-    UNROLL for (int i = 0; i < kRows; ++i) moments_[i] = Results<Out, P>::moments(p, row(i));
+    UNROLL for (int i = 0; i < kRows; ++i) parts_[i] = Results<Out, P>::fetch_parts(p, row(i));
+    if constexpr (kHasTimeToWait) add_parts();
   }
 
   DEVICE void run(const P& p, const float (&sums)[P::kBlocks][P::kTileN / 2]) {
+    if constexpr (!kHasTimeToWait) add_parts();
     UNROLL for (int group = 0; group < kGroups; ++group) {
       if (group + kAhead < kGroups) fetch(p, group + kAhead);
       UNROLL for (int i = 0; i < kRows; ++i) {
@@ -81,6 +111,12 @@ class DirectFinish {
  private:
   static constexpr int kRows = 2 * P::kBlocks, kGroups = P::kTileN / 32;
   static constexpr int kAhead = P::kGroupsAhead;
+  /// A team that awaits its turn can add the moments at once, which frees their registers.
+  static constexpr bool kHasTimeToWait = P::kTeams == 2 || kRows * P::kMomentParts > 64;
+
+  DEVICE void add_parts() {
+    UNROLL for (int i = 0; i < kRows; ++i) moments_[i] = Results<Out, P>::moments(parts_[i]);
+  }
 
   DEVICE int row(int i) const { return row_ + i / 2 * 64 + i % 2 * 8; }
   DEVICE void fetch(const P& p, int group) {
@@ -90,6 +126,7 @@ class DirectFinish {
 
   int row_, column_;
   typename Out::Fetched fetched_[kGroups][kRows];
+  typename Results<Out, P>::Parts parts_[kRows];
   Pack<float, 2> moments_[kRows];
 };
 
@@ -110,7 +147,7 @@ class SplitFinish {
     UNROLL for (int i = 0; i < kRounds; ++i) {
       if (item(i) >= items_) break;
       fetched_[i] = Results<Out, P>::fetch(p, row(p, i), column(i));
-      moments_[i] = Results<Out, P>::moments(p, row(p, i));
+      parts_[i] = Results<Out, P>::fetch_parts(p, row(p, i));
     }
   }
 
@@ -141,7 +178,7 @@ class SplitFinish {
         accumulate<combine::sum>(total[1], read<Pack<float, 4>>(part + kHalfBytes));
       }
       Results<Out, P>::finish(p, row(p, i), column(i), fetched_[i], bit_cast<Pack<float, 8>>(total),
-                              moments_[i]);
+                              Results<Out, P>::moments(parts_[i]));
     }
   }
 
@@ -155,7 +192,9 @@ class SplitFinish {
   DEVICE int row(const P& p, int round) const {
     return corner_.x + (item(round) / kVectors << p.cluster_shift) + pipeline_.rank;
   }
-  DEVICE int column(int round) const { return corner_.y + item(round) % kVectors * 8; }
+  DEVICE int column(int round) const {
+    return corner_.y + item(round) % kVectors / 4 * 32 + Results<Out, P>::first_column(thread_);
+  }
   DEVICE int offset(int from, int item) const {
     return Pipeline<P>::kInboxOffset + (from * items_ + item) * 16;
   }
@@ -164,5 +203,5 @@ class SplitFinish {
   int2 corner_;
   int thread_, items_;
   typename Out::Fetched fetched_[kRounds];
-  Pack<float, 2> moments_[kRounds];
+  typename Results<Out, P>::Parts parts_[kRounds];
 };

@@ -1,0 +1,131 @@
+#include "cuda/families/wgmma_plan.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+namespace stoker::cuda {
+namespace {
+
+constexpr std::array<WgmmaTile, 23> kTiles = {{
+    {1, 1, 1, 32},  {1, 1, 1, 64},  {1, 1, 1, 96},  {1, 1, 1, 128}, {1, 1, 1, 160}, {1, 1, 1, 192},
+    {1, 2, 1, 32},  {1, 2, 1, 64},  {1, 2, 1, 96},  {1, 2, 1, 128}, {1, 2, 1, 160}, {1, 2, 1, 192},
+    {1, 2, 1, 256}, {1, 2, 2, 32},  {1, 2, 2, 64},  {1, 2, 2, 128}, {2, 1, 2, 64},  {2, 1, 2, 96},
+    {2, 1, 2, 128}, {2, 1, 1, 128}, {2, 1, 1, 160}, {2, 1, 1, 192}, {2, 1, 1, 256},
+}};
+constexpr int64_t kMostStages = 48;
+/// The copy engine's limit on the pixels in one load.
+constexpr int64_t kMostPixels = 1024;
+
+double real(int64_t value) { return static_cast<double>(value); }
+
+bool suits(const Site& site, const WgmmaProblem& problem, const WgmmaPlan& plan) {
+  const WgmmaTile& tile = plan.tile;
+  const WgmmaSource& first = problem.sources[0];
+  const int64_t rows = site.typical(problem.rows());
+  const int64_t columns = first.product.columns;
+  if (first.is_grouped() ? tile.columns != first.block_channels()
+                         : tile.columns - 32 >= columns && tile.columns > 32)
+    return false;
+  if (first.prologue && (tile.blocks > 1 || plan.pairs)) return false;
+  const int64_t tiles = ceil_div(rows, tile.rows()) * ceil_div(columns, tile.columns);
+  if (plan.splits > 1) {
+    return tile.teams == 1 && tile.sums() <= 96 && plan.splits <= problem.steps() &&
+           tiles * plan.splits <= int64_t{2} * site.target().multiprocessors;
+  }
+  if (plan.pairs && (tile.sums() < 96 || tile.warpgroups() == 1 || rows <= tile.rows()))
+    return false;
+  return tile.teams == 1 || tiles > site.target().multiprocessors;
+}
+
+/// Fills in the grid and the shared memory. Returns whether enough stages fit.
+bool lay_out(const Site& site, const WgmmaProblem& problem, WgmmaPlan& plan) {
+  const WgmmaTile& tile = plan.tile;
+  const int64_t row_bytes = problem.feeding.row_bytes;
+  const Dim rows = problem.rows();
+  plan.column_tiles = ceil_div(problem.product().columns, tile.columns);
+  plan.tiles = ir::ceil_div(rows, int64_t{tile.rows()} * (plan.pairs ? 2 : 1)) * plan.column_tiles;
+  const int64_t room =
+      site.target().multiprocessors * std::min(plan.sharing, tile.resident()) / plan.cluster();
+  plan.clusters = plan.splits > 1 ? plan.tiles : min(plan.tiles, room);
+
+  // With few rows only those are loaded. The multipliers read on past them, to no effect.
+  const int64_t reach = problem.feeding.halo ? problem.feeding.halo->reach : 0;
+  const bool is_short = rows.is_constant() && rows.value() < tile.rows();
+  plan.loaded_rows =
+      round_up(reach + (is_short ? std::max<int64_t>(rows.value(), 1) : tile.rows()), 8);
+  plan.weights_offset = round_up(plan.loaded_rows * row_bytes, 1024);
+  plan.stage_bytes = plan.weights_offset + problem.step_taps() * tile.columns * row_bytes;
+  const int64_t fixed = 1024 + (plan.splits > 1 ? 4 * tile.rows() * tile.columns : 0) +
+                        std::max<int64_t>((tile.rows() + reach) * row_bytes - plan.stage_bytes, 0);
+  const int64_t budget = (site.target().shared_bytes + 1024) / plan.sharing - 1024;
+  const int64_t steps = ceil_div(problem.steps(), plan.splits);
+  const int64_t needed =
+      steps *
+      (plan.splits > 1 ? 1 : ceil_div(std::max<int64_t>(site.typical(plan.tiles), 1), room));
+  const int64_t least = std::min<int64_t>(needed, problem.feeding.halo ? 2 : 3);
+  plan.stages = std::min({(budget - fixed) / plan.stage_bytes, needed, kMostStages});
+  // A whole number of tiles in the ring lets the weights stay in it.
+  if (room % plan.column_tiles == 0 && plan.stages / steps * steps >= least)
+    plan.stages -= plan.stages % steps;
+  plan.shared_bytes = fixed + plan.stages * plan.stage_bytes;
+  return plan.stages >= least && plan.loaded_rows <= kMostPixels;
+}
+
+double cost(const Site& site, const WgmmaProblem& problem, const WgmmaPlan& plan) {
+  const WgmmaTile& tile = plan.tile;
+  const double row_bytes = problem.feeding.row_bytes;
+  const double taps = real(problem.step_taps());
+  const int usable = site.target().multiprocessors * (plan.splits > 2 ? 10 : 11) / 11;
+  const int64_t each =
+      std::max<int64_t>(ceil_div(site.typical(plan.tiles) * plan.cluster(), usable), 1);
+  const int64_t together = std::min<int64_t>({each, plan.sharing, tile.resident()});
+  const int64_t steps = ceil_div(problem.steps(), plan.splits);
+
+  // An instruction reads its operands from shared memory at 128 bytes a cycle. Weights that were
+  // loaded before the wait, or that stay, cost nothing.
+  const double multiplying = taps * tile.rows() / 64 * row_bytes / 32 *
+                             std::max(tile.columns / 2.0, 16 + tile.columns / 4.0);
+  const double early =
+      plan.stages % steps == 0 ? 1 : std::min(real(plan.stages) / real(steps * each), 1.0);
+  const double weights = taps * tile.columns * (plan.pairs ? 0.6 : 1) *
+                         (1 - early * (plan.sharing > 1 || each > 1 ? 1 : 0.5));
+  const double loading = (real(plan.loaded_rows) + weights) * row_bytes / 44;
+  const double waiting =
+      (problem.sources[0].prologue ? 300 : 900 / real(plan.stages)) / real(together);
+  const double main_loop = real(steps) * std::max({multiplying, loading, waiting});
+  const double results = std::min<double>(tile.rows(), real(plan.loaded_rows)) * tile.columns;
+  const double epilogue =
+      250 + results * (3 + real(std::ssize(problem.epilogue.terms))) / 64 / plan.splits;
+
+  const double exchange = plan.splits > 1 ? 500 + results / 8 : 0;
+  const bool overlaps = tile.teams == 2 || together > 1;
+  const double steady =
+      overlaps ? std::max(main_loop, epilogue / 2) + epilogue / 8 : main_loop + epilogue;
+  return real(each - 1) * (steady + exchange) + main_loop + epilogue + exchange +
+         (plan.sharing == 1 ? 800 : 600);
+}
+
+}  // namespace
+
+std::vector<WgmmaPlan> wgmma_plans(const Site& site, const WgmmaProblem& problem) {
+  std::vector<WgmmaPlan> plans;
+  for (const WgmmaTile& tile : kTiles) {
+    for (const auto& [splits, pairs] :
+         {std::pair(1, false), {1, true}, {2, false}, {4, false}, {8, false}}) {
+      std::pair<int64_t, int64_t> previous;
+      for (int sharing = std::min(tile.resident() + (tile.threads() < 384 ? 1 : 0), 3);
+           sharing >= 1; --sharing) {
+        WgmmaPlan plan{tile, splits, pairs, sharing};
+        if (!suits(site, problem, plan) || !lay_out(site, problem, plan)) continue;
+        const std::pair launch(plan.stages, site.typical(plan.clusters));
+        if (std::exchange(previous, launch) == launch) continue;
+        plan.cost = cost(site, problem, plan);
+        plans.push_back(std::move(plan));
+      }
+    }
+  }
+  return plans;
+}
+
+}  // namespace stoker::cuda
