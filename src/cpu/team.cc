@@ -1,27 +1,14 @@
 #include "cpu/team.h"
 
 #include <omp.h>
-#include <pthread.h>
 
 #include <exception>
 #include <numeric>
-#include <utility>
+#include <tuple>
 
 #include "base/files.h"
 
 namespace stoker::cpu {
-namespace {
-
-/// A forked child inherits OpenMP's record of the forking thread's workers but not the workers, and
-/// would wait for them for ever. Threads that the child starts get their own.
-bool has_lost_its_workers() {
-  static thread_local bool lost = false;
-  [[maybe_unused]] static const int registered =
-      pthread_atfork(nullptr, nullptr, [] { lost = true; });
-  return lost;
-}
-
-}  // namespace
 
 std::byte* Scratch::reserve(size_t bytes) {
   if (bytes > capacity_) {
@@ -39,30 +26,47 @@ Matrix Worker::take(int64_t rows, int64_t columns, DataType type) {
   return Matrix::dense(data, rows, columns, type);
 }
 
-Team::Team(int threads) : workers_(threads) {
+Team::Team(int threads) : workers_(threads), shares_(threads) {
   for (int i = 0; i < threads; ++i) workers_[i].number = i;
 }
 
-void Team::parallel_for(int64_t count, const std::function<void(int64_t, Worker&)>& body) {
-  const auto run_share = [&](int thread, int threads) {
-    Worker& worker = workers_[thread];
-    const int64_t end = ceil_div(count * (thread + 1), threads);
-    for (int64_t task = ceil_div(count * thread, threads); task < end; ++task) {
-      worker.taken_ = 0;
-      body(task, worker);
-    }
-  };
-  if (count <= 1 || size() == 1 || has_lost_its_workers()) return run_share(0, 1);
+Team::~Team() { abandon_orphans(); }
 
-  // Always the whole team: OpenMP ends the threads that a smaller one leaves out.
-  std::exception_ptr error;
-#pragma omp parallel num_threads(size())
-  try {
-    run_share(omp_get_thread_num(), omp_get_num_threads());
-  } catch (...) {
-#pragma omp critical(stoker_error)
-    error = std::current_exception();
+void Team::abandon_orphans() {
+  if (helpers_ && helpers_->is_orphaned()) std::ignore = helpers_.release();
+}
+
+void Team::parallel_for(int64_t count, const std::function<void(int64_t, Worker&)>& body) {
+  const auto run = [&](int64_t task, Worker& worker) {
+    worker.taken_ = 0;
+    body(task, worker);
+  };
+  if (count <= 1 || size() == 1) {
+    for (int64_t task = 0; task < count; ++task) run(task, workers_.front());
+    return;
   }
+
+  abandon_orphans();
+  if (!helpers_) helpers_ = std::make_unique<Helpers>(size() - 1);
+  for (int i = 0; i < size(); ++i) {
+    shares_[i].next.store(ceil_div(count * i, size()), std::memory_order_relaxed);
+    shares_[i].end = ceil_div(count * (i + 1), size());
+  }
+  std::atomic_flag failed;
+  std::exception_ptr error;
+  helpers_->offer([&](int thread) {
+    const SerialScope serial;
+    try {
+      for (int i = 0; i < size(); ++i) {
+        Share& share = shares_[(thread + i) % size()];
+        while (share.next < share.end) {
+          if (const int64_t task = share.next++; task < share.end) run(task, workers_[thread]);
+        }
+      }
+    } catch (...) {
+      if (!failed.test_and_set()) error = std::current_exception();
+    }
+  });
   if (error) std::rethrow_exception(error);
 }
 

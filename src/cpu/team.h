@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/math.h"
+#include "cpu/helpers.h"
 #include "cpu/matrix.h"
 
 namespace stoker::cpu {
@@ -77,11 +78,12 @@ inline constexpr Grain kElements = {.least = 8192, .most = 16384, .step = 64};
 class Team {
  public:
   explicit Team(int threads);
+  ~Team();
 
   int size() const { return static_cast<int>(workers_.size()); }
 
-  /// Runs tasks 0 to `count` - 1. Each thread takes one consecutive share, so it tends to read what
-  /// it wrote in the step before.
+  /// Runs tasks 0 to `count` - 1. Each thread begins with one consecutive share, so it tends to
+  /// read what it wrote in the step before, and then takes what is left of the others.
   void parallel_for(int64_t count, const std::function<void(int64_t task, Worker&)>& body);
 
   /// Divides `total` so that, `times` over, the pieces share out evenly among the threads.
@@ -92,7 +94,17 @@ class Team {
   std::optional<BadIndex> take_bad_index();
 
  private:
+  struct alignas(64) Share {
+    std::atomic<int64_t> next;
+    int64_t end;
+  };
+
+  void abandon_orphans();
+
   std::vector<Worker> workers_;
+  std::vector<Share> shares_;
+  /// Started by the first call that needs them.
+  std::unique_ptr<Helpers> helpers_;
 };
 
 /// While it lives, oneDNN plans and runs for the calling thread alone. Tasks are what is parallel.
