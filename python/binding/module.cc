@@ -138,12 +138,13 @@ void bind_context(nb::module_& module) {
 
 Engine build_engine(const Model& model, const std::string& device, Precision precision,
                     const std::vector<Ranges>& profiles, int64_t max_batch, int threads,
-                    nb::handle progress) {
+                    bool self_check, nb::handle progress) {
   BuildOptions options{.device = device,
                        .precision = precision,
                        .max_batch = max_batch,
                        .threads = threads,
                        .progress = interruptible(progress)};
+  options.self_check = self_check;
   for (const Ranges& ranges : profiles) {
     Profile& profile = options.profiles.emplace_back();
     for (const auto& [name, range] : ranges) {
@@ -181,7 +182,7 @@ void bind_engine(nb::module_& module) {
       .def("serialize", &serialize);
 
   module.def("build", &build_engine, "model"_a, "device"_a, "precision"_a, "profiles"_a,
-             "max_batch"_a, "threads"_a, "progress"_a.none(), WithoutGil());
+             "max_batch"_a, "threads"_a, "self_check"_a, "progress"_a.none(), WithoutGil());
   module.def(
       "load",
       [](const std::string& path, const std::string& device, int threads) {

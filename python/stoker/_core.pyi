@@ -45,6 +45,7 @@ def build(
     profiles: Sequence[Mapping[str, Sequence[Sequence[int]]]],
     max_batch: int,
     threads: int,
+    self_check: bool,
     progress: Callable[[str, int, int], object] | None,
 ) -> Engine: ...
 def load(path: str, device: str, threads: int, /) -> Engine: ...

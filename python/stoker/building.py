@@ -87,6 +87,7 @@ def build(
     weights: FilePath = "",
     max_batch: int = 1,
     threads: int = 0,
+    self_check: bool = True,
     progress: Callable[[str, int, int], object] | None = None,
 ) -> Engine:
     """Compiles a model's file, or its bytes.
@@ -97,6 +98,7 @@ def build(
         weights: The caffemodel, if `model` is a Caffe prototxt.
         max_batch: Rows for a model that was exported with a batch of 1.
         threads: The CPU's threads. 0 is every core.
+        self_check: Whether to compare the engine with a plain FP32 run before returning it.
         progress: Called with a phase, the parts done and their total. It may raise to stop.
     """
     chosen = choose(_core.Precision, precision)
@@ -107,4 +109,6 @@ def build(
     if image:
         network = _core.with_image_input(network, to_core(image))
     ranges = [to_ranges(p) for p in ([profiles] if isinstance(profiles, Mapping) else profiles)]
-    return Engine(_core.build(network, device, chosen, ranges, max_batch, threads, progress))
+    return Engine(
+        _core.build(network, device, chosen, ranges, max_batch, threads, self_check, progress)
+    )

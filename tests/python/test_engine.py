@@ -73,6 +73,13 @@ def test_types_and_shapes_round_trip(dtype: str, shape: tuple[int, ...], tmp_pat
     np.testing.assert_array_equal(stoker.build(model, device="cpu")(x), x, strict=True)
 
 
+def test_an_output_has_the_size_that_the_data_decides(device: str, tmp_path: Path) -> None:
+    graph = "net (float[N] x) => (int64[1, ?] y) { y = NonZero(x) }"
+    engine = stoker.build(write_model(tmp_path / "model.onnx", graph), device=device)
+    assert engine([0.0, 2.0, 3.0]).tolist() == [[1, 2]]
+    assert engine([0.0]).shape == (1, 0)
+
+
 def test_enqueue_writes_the_callers_arrays(digits: stoker.Engine) -> None:
     context, x, y = digits.context(), noise(2, 1, 32, 32), np.zeros((3, 10), np.float32)
     shapes = context.enqueue({"image": x}, {"probabilities": y}, context.stream)
