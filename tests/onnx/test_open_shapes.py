@@ -190,6 +190,23 @@ CASES = {
                 t = Add(s, e) o = Tanh(t)
             }>(z, x)""",
     ),
+    "sequence_of_open_length": (
+        18,
+        IMAGE,
+        f"""{integer("size", 3)} {ints("one", 1)} {ints("axis", 2)} {ints("zero", 0)} {TRUE}
+        parts = SplitToSequence<axis = 2>(x, size) n = SequenceLength(parts) e = SequenceEmpty()
+        cut = Loop<body = b (int64 i, bool c, seq(float[]) p) => (bool d, seq(float[]) q) {{
+            d = Identity(c) part = SequenceAt(parts, i) u = Unsqueeze(i, zero) end = Add(u, one)
+            head = Slice(part, zero, end, axis) q = SequenceInsert(p, head)
+        }}>(n, yes, e)
+        y = ConcatFromSequence<axis = -2>(cut)""",
+    ),
+    "sequence_stacked_again": (
+        18,
+        IMAGE,
+        """s = SplitToSequence<axis = 3, keepdims = 0>(x)
+        y = ConcatFromSequence<axis = 1, new_axis = 1>(s)""",
+    ),
     "sequences": (
         18,
         IMAGE,

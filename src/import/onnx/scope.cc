@@ -19,7 +19,8 @@ const AttributeProto* find_attribute(const std::vector<AttributeProto>& attribut
 }  // namespace
 
 Value Variable::value() const {
-  if (!tensor.value) fail("a tensor is needed, but {}", sequence ? "got a sequence" : "is missing");
+  if (!tensor.value)
+    fail("a tensor is needed, but {}", is_sequence() ? "got a sequence" : "is missing");
   return tensor.value;
 }
 

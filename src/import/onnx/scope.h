@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "import/onnx/model.h"
+#include "import/onnx/open_sequence.h"
 #include "import/onnx/tensor.h"
 
 namespace stoker::import::onnx {
@@ -15,13 +16,17 @@ struct Variable {
   Variable(const Typed& tensor) : tensor(tensor) {}
   // NOLINTEND(google-explicit-constructor)
   explicit Variable(Values sequence) : sequence(std::move(sequence)) {}
+  explicit Variable(OpenSequence open) : open(std::move(open)) {}
 
-  explicit operator bool() const { return tensor.value || sequence; }
+  explicit operator bool() const { return tensor.value || is_sequence(); }
+  bool is_sequence() const { return sequence || open; }
   /// Throws unless it is a tensor.
   Value value() const;
 
   Typed tensor;
+  /// A sequence is a list while its length is fixed.
   std::optional<Values> sequence;
+  std::optional<OpenSequence> open;
 };
 using Variables = std::vector<Variable>;
 

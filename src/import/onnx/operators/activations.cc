@@ -20,6 +20,12 @@ Value selu(const Node& n) {
   return elu(n[0], n.real("alpha", 1.6732631921768188)) * n.real("gamma", 1.0507010221481323);
 }
 
+Value prelu(const Node& n) {
+  // Before opset 7, a vector of slopes was for the channels.
+  const bool by_channel = n.opset() < 7 && n[1].rank() == 1 && n[0].rank() > 1;
+  return leaky_relu(n[0], by_channel ? along(n[1], 1, n[0].rank()) : n[1]);
+}
+
 Value shrink(const Node& n) {
   const Value x = is_float(n[0].element()) ? n[0] : cast(n[0], DataType::float64);
   const double bias = n.real("bias", 0), limit = n.real("lambd", 0.5);
@@ -63,7 +69,7 @@ constexpr Operator kOperators[] = {
     {"LeakyRelu", [](const Node& n) { return leaky_relu(n[0], n.real("alpha", 0.01)); }},
     {"LogSoftmax", along_axis<log_softmax>, kWiden},
     {"Mish", [](const Node& n) { return n[0] * apply(Function::tanh, softplus(n[0])); }, kWiden},
-    {"PRelu", [](const Node& n) { return leaky_relu(n[0], n[1]); }},
+    {"PRelu", prelu},
     {"Relu", [](const Node& n) { return apply(Function::relu, n[0]); }},
     {"Selu", selu, kWiden},
     {"Shrink", shrink},
