@@ -23,7 +23,7 @@ net (float[1, 3, 224, 224] x) => (float[1, 3, 224, 224] y) { y = Relu(x) }"""
 
 def command(model: Path, *flags: str) -> dict[str, float]:
     with tempfile.NamedTemporaryFile() as file:
-        bench = [sys.executable, "-m", "stoker", "bench", model, "--json", file.name, *flags]
+        bench = [sys.executable, "-m", "stoker", "bench", str(model), "--json", file.name, *flags]
         subprocess.run(bench, check=True, stdout=subprocess.DEVNULL)
         return dict(json.load(file))
 

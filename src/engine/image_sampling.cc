@@ -70,8 +70,8 @@ class Ruler {
     const Value index = lowest + iota(builder_, ceil_div(radius * 2, pixel));
     const Value distance = map(Function::abs, {(index * 2 + 1) * value(axis_.resized) - centre()});
     const Value exists = map(Function::less, {index, value(axis_.source)});
-    const Value weight =
-        to_float(select(exists, at_least_zero(value(radius) - distance), value(0)));
+    const Value height = select(exists, at_least_zero(value(radius) - distance), value(0));
+    const Value weight = to_float(height) / to_float(value(radius));  // Sums stay small for FP16.
     return {below(index, axis_.source), weight / reduce(ir::Combine::sum, weight, {1})};
   }
 

@@ -63,11 +63,11 @@ std::string float_difference(const std::vector<double>& got, const std::vector<d
 
 }  // namespace
 
-std::string difference(const ir::Literal& actual, const ir::Literal& expected,
-                       Precision precision, double scale) {
+std::string difference(const ir::Literal& actual, const ir::Literal& expected, Precision precision,
+                       double scale) {
   if (is_float(expected.type)) {
-    return float_difference(actual.floats(), expected.floats(),
-                            tolerance(expected.type, precision), scale);
+    return float_difference(actual.floats(), expected.floats(), tolerance(expected.type, precision),
+                            scale);
   }
   if (actual == expected) return {};
   const std::vector<int64_t> got = actual.integers();
