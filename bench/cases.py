@@ -58,6 +58,8 @@ def classifier(name: str) -> Model:
     return Model(name, ("x",), photos(1), photos(1), photos(128))
 
 
+OTHER_CLASSIFIERS = ("convnext_tiny", "swin_t", "mobilenet_v3_large", "densenet121")
+
 MODELS = {
     model.name: model
     for model in (
@@ -67,6 +69,10 @@ MODELS = {
         Model("patch_scorer", ("input_1",), (1, 64, 64, 3), (20, 64, 64, 3), (100, 64, 64, 3)),
         *map(classifier, ("resnet18", "mobilenet_v2", "regnet_y_800mf")),
         Model("gpt2", ("input_ids",), (1, 16), (1, 128), (32, 512)),
+        *map(classifier, OTHER_CLASSIFIERS),
+        Model("unet", ("x",), (1, 3, 256, 256), (1, 3, 256, 256), (16, 3, 256, 256)),
+        Model("llama", ("input_ids",), (1, 16), (1, 128), (16, 512)),
+        Model("wav2vec2", ("x",), (1, 80000), (1, 80000), (16, 80000)),
     )
 }
 
@@ -90,6 +96,12 @@ CASES = [
         ("untuned", "mobilenet_v2", photos(1)),
         ("untuned", "regnet_y_800mf", photos(1)),
         ("untuned", "gpt2", (1, 128)),
+        *(("untuned", name, photos(count)) for name in OTHER_CLASSIFIERS for count in (1, 64)),
+        *(
+            ("untuned", name, shape)
+            for name in ("unet", "llama", "wav2vec2")
+            for shape in (MODELS[name].usual, MODELS[name].largest)
+        ),
     )
 ]
 

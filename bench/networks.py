@@ -1,5 +1,6 @@
 """The models in PyTorch. Their weights are seeded, so nothing is downloaded."""
 
+from collections.abc import Callable
 from itertools import pairwise
 
 import torch
@@ -118,19 +119,72 @@ class Bert(nn.Module):
         return self.net.encoder(self.net.embeddings(tokens)).last_hidden_state
 
 
-class Gpt2(nn.Module):
+def grouped_convs(before: int, after: int) -> nn.Module:
+    return nn.Sequential(
+        *(
+            nn.Sequential(nn.Conv2d(width, after, 3, padding=1), nn.GroupNorm(8, after), nn.SiLU())
+            for width in (before, after)
+        )
+    )
+
+
+class UNet(nn.Module):
+    """Scores four classes for each pixel, with group norms and transposed convolutions."""
+
     def __init__(self) -> None:
+        super().__init__()
+        widths = (32, 64, 128, 256)
+        self.downs = nn.ModuleList(grouped_convs(*pair) for pair in pairwise((3, *widths)))
+        rising = list(pairwise(reversed(widths)))
+        self.enlargers = nn.ModuleList(
+            nn.ConvTranspose2d(*pair, kernel, stride=2, padding=kernel // 2 - 1)
+            for pair, kernel in zip(rising, (4, 2, 2), strict=True)
+        )
+        self.ups = nn.ModuleList(grouped_convs(*pair) for pair in rising)
+        self.head = nn.Conv2d(widths[0], 4, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        levels = [self.downs[0](x)]
+        for down in self.downs[1:]:
+            levels.append(down(functional.max_pool2d(levels[-1], 2)))
+        x = levels.pop()
+        for enlarge, up in zip(self.enlargers, self.ups, strict=True):
+            x = up(torch.cat([levels.pop(), enlarge(x)], dim=1))
+        return self.head(x)
+
+
+class LastHiddenState(nn.Module):
+    """A model of the Transformers library, given the name of its family and its settings."""
+
+    def __init__(self, family: str, **settings: object) -> None:
         import transformers
 
         super().__init__()
-        self.net = transformers.GPT2Model(transformers.GPT2Config(use_cache=False))
+        config = transformers.AutoConfig.for_model(family, **settings)
+        self.net = transformers.AutoModel.from_config(config)
 
-    def forward(self, tokens: Tensor) -> Tensor:
-        return self.net(tokens).last_hidden_state
+    def forward(self, x: Tensor) -> Tensor:
+        return self.net(x).last_hidden_state
 
 
 def architecture(name: str) -> nn.Module:
-    ours = {"detector": Detector, "patch_scorer": PatchScorer, "bert_base": Bert, "gpt2": Gpt2}
+    ours: dict[str, Callable[[], nn.Module]] = {
+        "detector": Detector,
+        "patch_scorer": PatchScorer,
+        "bert_base": Bert,
+        "unet": UNet,
+        "gpt2": lambda: LastHiddenState("gpt2", use_cache=False),
+        "llama": lambda: LastHiddenState(
+            "llama",
+            use_cache=False,
+            hidden_size=1024,
+            intermediate_size=2816,
+            num_hidden_layers=4,
+            num_attention_heads=16,
+            num_key_value_heads=4,
+        ),
+        "wav2vec2": lambda: LastHiddenState("wav2vec2", num_hidden_layers=4),
+    }
     if name in ours:
         return ours[name]()
     if name == "vit_b16":
@@ -139,6 +193,8 @@ def architecture(name: str) -> nn.Module:
         return timm.create_model("vit_base_patch16_224")
     import torchvision
 
+    if name == "convnext_tiny":  # At the initial scale of 1e-6, its blocks would add nothing.
+        return torchvision.models.convnext_tiny(layer_scale=0.2)
     return torchvision.models.get_model(name)
 
 
