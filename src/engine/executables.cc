@@ -22,8 +22,12 @@ std::string shapes_text(const ir::Graph& graph, const ir::Sizes& sizes) {
 }  // namespace
 
 Executables::Executables(const ir::Graph& graph, const Device& device,
-                         std::span<const SizeRange> ranges, const Progress& progress)
-    : graph_(graph), backend_(*device.backend), late_mutex_(*device.compiling) {
+                         std::span<const SizeRange> ranges, const Progress& progress,
+                         Severity late_compiles)
+    : graph_(graph),
+      backend_(*device.backend),
+      late_compiles_(late_compiles),
+      late_mutex_(*device.compiling) {
   std::map<Pins, ir::Graph> optimized;
   const auto compile = [&](const Pins& pins, const ir::Sizes& typical) {
     const auto is_same = [&](const Entry& e) { return e.pins == pins && e.typical == typical; };
@@ -50,7 +54,7 @@ const program::Executable& Executables::for_sizes(const ir::Sizes& sizes) const 
   if (const auto* const found = nearest(built_, sizes)) return *found;
   const std::lock_guard lock(late_mutex_);
   if (const auto* const found = nearest(late_, sizes)) return *found;
-  log(Severity::info, "No profile covers {}, so compiling once more, for any shape.",
+  log(late_compiles_, "No profile covers {}, so compiling once more, for any shape.",
       shapes_text(graph_, sizes));
   const Pins none(sizes.size(), kOpen);
   late_.push_back({none, sizes, backend_.compile(optimized_for(graph_, none), sizes, {})});

@@ -2,6 +2,7 @@
 
 #include "engine/devices.h"
 #include "engine/profiles.h"
+#include "stoker/log.h"
 
 namespace stoker::engine {
 
@@ -20,7 +21,7 @@ class Executables {
   /// Compiles for each range's typical sizes and, on a GPU, for others across it. The graph and the
   /// device must outlive this.
   Executables(const ir::Graph& graph, const Device& device, std::span<const SizeRange> ranges,
-              const Progress& progress);
+              const Progress& progress, Severity late_compiles = Severity::info);
 
   /// The one tuned for the nearest sizes. If none can run these, it compiles one that leaves every
   /// axis open.
@@ -38,6 +39,7 @@ class Executables {
   program::Backend& backend_;
   /// Never changes after the build, so sizes inside a profile take no lock.
   std::vector<Entry> built_;
+  Severity late_compiles_;
   std::mutex& late_mutex_;
   mutable std::vector<Entry> late_;
 };

@@ -6,17 +6,30 @@
 namespace stoker::engine {
 namespace {
 
-/// An everyday size, and then the two values of a branch's condition.
-constexpr int64_t kGuesses[] = {64, 1, 0};
 /// Timing kernels on more elements than this is not worth a guess.
 constexpr int64_t kLargestGuessed = int64_t{1} << 26;
 
-/// Whether the conditions hold that mention `symbol` and no later one.
-bool is_possible(const ir::Graph& graph, int symbol, const ir::Sizes& sizes) {
-  return std::ranges::all_of(graph.conditions, [&](const ir::Condition& condition) {
-    const std::vector<int> symbols = (condition.left - condition.right).symbols();
-    return symbols.empty() || symbols.back() != symbol || ir::holds(condition, sizes);
-  });
+/// Gives `symbol` a value that suits the conditions that mention it and no later one, if it can.
+void guess_symbol(const ir::Graph& graph, int symbol, ir::Sizes& sizes) {
+  constexpr int64_t kEverydaySize = 64;
+  std::vector<ir::Condition> conditions;
+  std::vector<int64_t> values{kEverydaySize};
+  for (const ir::Condition& condition : graph.conditions) {
+    const ir::Dim slack = condition.right - condition.left;
+    if (slack.is_constant() || slack.symbols().back() != symbol) continue;
+    conditions.push_back(condition);
+    // Where the slack would be zero if it were linear, as it mostly is.
+    sizes[symbol] = 1;
+    const int64_t at_one = slack.evaluate(sizes);
+    sizes[symbol] = 2;
+    const int64_t slope = (ir::Dim(slack.evaluate(sizes)) - at_one).value();
+    if (slope != 0) values.push_back(std::max<int64_t>(1 - at_one / slope, 0));
+  }
+  values.insert(values.end(), {1, 0});
+  for (const int64_t value : values) {
+    sizes[symbol] = value;
+    if (std::ranges::all_of(conditions, [&](const auto& c) { return ir::holds(c, sizes); })) return;
+  }
 }
 
 bool is_modest(const ir::Graph& graph, const ir::Sizes& sizes) {
@@ -40,8 +53,9 @@ Pieces::Pieces(const ir::Graph& graph, const Device& device, std::span<const Siz
       own.push_back({guess(piece, range.min).value_or(*opt), *opt,
                      guess(piece, range.max).value_or(*opt), range.pins});
     }
-    executables_[piece] =
-        std::make_unique<Executables>(script_.pieces[piece].graph, device, own, progress);
+    // No profile could have told of these sizes, so a late compilation is nothing to report.
+    executables_[piece] = std::make_unique<Executables>(script_.pieces[piece].graph, device, own,
+                                                        progress, Severity::verbose);
   }
 }
 
@@ -60,10 +74,7 @@ std::optional<ir::Sizes> Pieces::guess(int piece, ir::Sizes sizes) const {
     for (int symbol = 0; symbol < sizes.size(); ++symbol) {
       if (!script_.is_late[symbol] || !script_.pieces[piece].mentions[symbol]) continue;
       is_guessed = true;
-      for (const int64_t value : kGuesses) {
-        sizes[symbol] = value;
-        if (is_possible(graph, symbol, sizes)) break;
-      }
+      guess_symbol(graph, symbol, sizes);
     }
     if (is_valid(graph, sizes) && (!is_guessed || is_modest(graph, sizes))) return sizes;
   } catch (const Error&) {
