@@ -1,6 +1,7 @@
 #include "cuda/bench.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/math.h"
 
@@ -9,6 +10,11 @@ namespace {
 
 /// Ordinary values in every float type. Zeros would draw less power, and flatter some kernels.
 constexpr unsigned kFiller = 0x3C75B9A3;
+
+double median_of(std::vector<double> values) {
+  std::ranges::sort(values);
+  return values[values.size() / 2];
+}
 
 }  // namespace
 
@@ -40,11 +46,27 @@ Bench::Bench(const Compiled& compiled, Device& device)
   plan_.set_ports({inputs, outputs});
 }
 
-double Bench::median(const LaunchGraph& graph, int runs) {
+std::vector<double> Bench::time(int runs, const std::function<const LaunchGraph&()>& next) {
   std::vector<double> seconds =
-      workspace_.time(runs, [&] { graph.run(static_cast<CUstream>(workspace_.stream())); });
-  std::ranges::sort(seconds);
-  return seconds[seconds.size() / 2];
+      workspace_.time(runs, [&] { next().run(static_cast<CUstream>(workspace_.stream())); });
+  spent_ += std::reduce(seconds.begin(), seconds.end());
+  return seconds;
+}
+
+double Bench::median(const LaunchGraph& graph, int runs) {
+  return median_of(time(runs, [&]() -> const LaunchGraph& { return graph; }));
+}
+
+double Bench::lead(const LaunchGraph& a, const LaunchGraph& b) {
+  // Each runs twice running, and only its second run counts: the first finds the other's code in
+  // the caches.
+  constexpr int kTurns = 3;
+  int run = 0;
+  const std::vector<double> seconds =
+      time(4 * kTurns - 1, [&]() -> const LaunchGraph& { return run++ % 4 < 2 ? a : b; });
+  std::vector<double> leads;
+  for (size_t i = 0; i < seconds.size(); i += 4) leads.push_back(seconds[i + 2] - seconds[i]);
+  return median_of(std::move(leads));
 }
 
 double Bench::time_step(int step, const Loaded& loaded) {
@@ -55,7 +77,5 @@ double Bench::time_step(int step, const Loaded& loaded) {
                           chain(links), compiled_.overlaps);
   return median(graph, 3) / links;
 }
-
-double Bench::time_program() { return median(plan_.graph(), 7); }
 
 }  // namespace stoker::cuda

@@ -46,6 +46,13 @@ std::string Loader::binary(const std::string& source, const std::string& key) co
   return compiled;
 }
 
+uint64_t Loader::checksum_of(const Bytes& bytes) {
+  auto& [owner, sum] = checksums_[{bytes.data.get(), bytes.size}];
+  if (owner.expired()) sum = checksum(bytes.span());
+  owner = bytes.data;
+  return sum;
+}
+
 void Loader::keep(const Kernel& kernel) {
   const std::string key = binary_key(kernel.source, target_);
   cache_.keep(key, binary(kernel.source, key));
@@ -58,7 +65,6 @@ void Loader::load(std::span<const std::shared_ptr<Loaded>> kernels,
   std::map<std::string, Uploaded> weights;
   std::vector<std::function<void()>> jobs;
   std::vector<std::function<void()>> deliveries;
-  std::map<std::pair<const void*, size_t>, uint64_t> checksums;
 
   for (const std::shared_ptr<Loaded>& loaded : kernels) {
     const std::string key = binary_key(loaded->kernel.source, target_);
@@ -75,10 +81,8 @@ void Loader::load(std::span<const std::shared_ptr<Loaded>> kernels,
     if (device_ == nullptr) continue;
 
     for (const Weights& wanted : loaded->kernel.weights) {
-      const Bytes& source = wanted.source.bytes;
-      const auto [sum, is_unsummed] = checksums.try_emplace({source.data.get(), source.size});
-      if (is_unsummed) sum->second = checksum(source.span());
-      const std::string name = std::to_string(sum->second) + " " + wanted.layout_key();
+      const std::string name =
+          std::to_string(checksum_of(wanted.source.bytes)) + " " + wanted.layout_key();
       const auto [upload, is_first] =
           weights.try_emplace(name, Uploaded{weights_[name].first.lock(), weights_[name].second});
       if (is_first && upload->second.memory == nullptr) {

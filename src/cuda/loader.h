@@ -22,11 +22,16 @@ class Loader {
  private:
   std::string binary(const std::string& source, const std::string& key) const;
 
+  uint64_t checksum_of(const Bytes& bytes);
+
   const Device* device_;
   Target target_;
   Cache& cache_;
   std::map<std::string, std::weak_ptr<const Function>> functions_;
   std::map<std::string, std::pair<std::weak_ptr<void>, size_t>> weights_;
+  /// By address and size, for as long as those bytes live.
+  std::map<std::pair<const void*, size_t>, std::pair<std::weak_ptr<const std::byte>, uint64_t>>
+      checksums_;
 };
 
 }  // namespace stoker::cuda

@@ -1,212 +1,119 @@
 #include "cuda/tuner.h"
 
 #include <algorithm>
-#include <set>
 
-#include "base/error.h"
-#include "base/hash.h"
 #include "base/log.h"
-#include "base/switches.h"
-#include "cuda/backend.h"
+
 #include "cuda/bench.h"
-#include "cuda/families/families.h"
+#include "cuda/decisions.h"
 
 namespace stoker::cuda {
 namespace {
 
-/// How many different sources are compiled for one decision. Choices that differ only in their
-/// arguments come free.
-constexpr int kSourcesTimed = 6;
-/// A short step's time depends on its neighbours, so its best few choices are tried in place too.
-constexpr double kShortStep = 30e-6, kWorthTrying = 1.3;
-constexpr size_t kTriedInPlace = 5;
+/// A kernel's time depends on its neighbours: on whether it fits beside them, where its blocks then
+/// land, and what is in L2. So those that are about the best alone are tried in place too.
+constexpr double kWorthTrying = 1.45;
+constexpr size_t kTriedInPlace = 8;
+/// Steps that take less of the program than this are lost in its noise.
+constexpr double kLeastShare = 0.005;
+/// Each choice changes what is best for its neighbours, so they go round again while time lasts.
+constexpr int kRounds = 2;
+constexpr double kTryingSeconds = 3;
 
-struct Candidate {
-  std::shared_ptr<Loaded> loaded;
-  double cost = 0, seconds = 0;
-};
-
-/// Steps that differ only in their buffers.
-struct Decision {
-  std::string key;
-  std::vector<int> steps;
-  /// For the first step. The first candidate is the one in use.
-  std::vector<Candidate> candidates;
-};
+bool is_open(const Decision& decision) { return decision.candidates.size() > 1; }
 
 class Tuner {
  public:
-  Tuner(Compiled& compiled, const Settings& settings, Device* device, Loader& loader, Cache& cache,
-        const program::Progress& progress)
+  Tuner(Compiled& compiled, const Settings& settings, Loader& loader,
+        std::vector<Decision> decisions)
       : compiled_(compiled),
         settings_(settings),
-        device_(device),
         loader_(loader),
-        cache_(cache),
-        progress_(progress) {}
+        decisions_(std::move(decisions)) {}
 
-  void run() {
-    group_steps();
-    std::vector<std::shared_ptr<Loaded>> kernels;
+  const std::vector<Decision>& decisions() const { return decisions_; }
+
+  void load(const program::Progress& progress) {
+    LoadedList kernels;
     for (Decision& decision : decisions_) {
-      list_candidates(decision);
-      for (const Candidate& candidate : decision.candidates) kernels.push_back(candidate.loaded);
-      add_repeats(decision, kernels);
+      decision.complete(decision.candidates[0], settings_, compiled_.program);
+      for (const Decision::Candidate& candidate : decision.candidates) {
+        kernels.insert(kernels.end(), candidate.kernels.begin(), candidate.kernels.end());
+      }
     }
-    loader_.load(kernels, progress_);
+    loader_.load(kernels, progress);
+    for (Decision& decision : decisions_) adopt(decision, 0);
+  }
 
-    const auto is_open = [](const Decision& decision) { return decision.candidates.size() > 1; };
-    if (device_ != nullptr && std::ranges::any_of(decisions_, is_open)) time_candidates();
-    for (const Decision& decision : decisions_) {
-      const Loaded& chosen = *decision.candidates[0].loaded;
-      if (device_ != nullptr && is_open(decision)) cache_.store(decision.key, chosen.name);
-      if (device_ != nullptr) cache_.keep(decision.key, chosen.name);
-      loader_.keep(chosen.kernel);
+  void time(Device& device, const program::Progress& progress) {
+    Bench bench(compiled_, device);
+    const double whole = bench.time_program();
+    size_t done = 0;
+    const auto report = [&] {
+      if (progress) progress("timing kernels", ++done, (1 + kRounds) * decisions_.size());
+    };
+    std::vector<Decision*> longest_first;
+    for (Decision& decision : decisions_) {
+      report();
+      if (is_open(decision)) time_alone(decision, bench);
+      longest_first.push_back(&decision);
+    }
+    const auto seconds = [](const Decision* decision) {
+      return decision->candidates[0].seconds * static_cast<double>(decision->steps.size());
+    };
+    std::ranges::stable_sort(longest_first, std::greater{}, seconds);
+
+    const double deadline = bench.spent() + kTryingSeconds;
+    for (int round = 0; round < kRounds; ++round) {
+      for (Decision* decision : longest_first) {
+        report();
+        if (seconds(decision) > kLeastShare * whole && bench.spent() < deadline)
+          try_in_place(*decision, bench);
+      }
     }
   }
 
  private:
-  Site site(int step) const {
-    return {settings_, compiled_.program, compiled_.program.steps[step]};
+  void adopt(Decision& decision, size_t index) {
+    Decision::Candidate& candidate = decision.candidates[index];
+    loader_.load(decision.complete(candidate, settings_, compiled_.program), {});
+    for (size_t i = 0; i < decision.steps.size(); ++i)
+      compiled_.steps[decision.steps[i]] = candidate.kernels[i];
   }
 
-  /// Timing needs memory for the typical sizes, which a profile's largest may not leave.
-  bool can_time() const {
-    return device_ != nullptr && has_compiler() && arena_bytes_ < device_->memory_bytes() / 16;
-  }
-
-  void group_steps() {
-    std::string context =
-        fmt::format("{} {} {} {}", device_ != nullptr ? device_->name() : "",
-                    settings_.target.name(), name_of(settings_.precision), settings_.is_wide);
-    for (const int64_t size : compiled_.program.typical) context += fmt::format(" {}", size);
-    std::map<std::string, size_t> places;
-    for (int step = 0; step < compiled_.steps.size(); ++step) {
-      const std::string key =
-          digest(context + text(compiled_.program, compiled_.program.steps[step]));
-      const auto [place, is_new] = places.try_emplace(key, decisions_.size());
-      if (is_new) decisions_.push_back({key});
-      decisions_[place->second].steps.push_back(step);
+  void time_alone(Decision& decision, Bench& bench) {
+    std::vector<Decision::Candidate>& candidates = decision.candidates;
+    for (Decision::Candidate& candidate : candidates) {
+      candidate.seconds = bench.time_step(decision.steps[0], *candidate.kernels[0]);
+      log(Severity::verbose, "step {}: {}: cost {:.0f}, {:.2f} us", decision.steps[0],
+          candidate.name(), candidate.cost, candidate.seconds * 1e6);
     }
-  }
-
-  static std::shared_ptr<Loaded> generate(const Choice& choice) {
-    return std::make_shared<Loaded>(Loaded{choice.name, choice.generate()});
-  }
-
-  /// The choices that the switches and the cache leave open.
-  Choices open_choices(const Decision& decision, const Site& first) const {
-    Choices choices = choices_for(first);
-    if (choices.empty()) fail("The GPU has no kernel for this step: {}.", summary(first.step));
-    if (const std::optional<std::string> wanted = debug_switch("kernel")) {
-      const auto is_other = [&](const Choice& choice) {
-        return choice.name.find(*wanted) == std::string::npos;
-      };
-      if (!std::ranges::all_of(choices, is_other)) std::erase_if(choices, is_other);
-    }
-    if (const std::optional<std::string> seed = debug_switch("pick")) {
-      const std::string mixed = *seed + text(compiled_.program, first.step);
-      return {
-          choices[seed->empty() ? 0 : checksum(std::as_bytes(std::span(mixed))) % choices.size()]};
-    }
-    const std::optional<std::string> cached =
-        debug_switch("retune") ? std::nullopt : cache_.find(decision.key);
-    const auto found = std::ranges::find(choices, cached.value_or(""), &Choice::name);
-    return found != choices.end() ? Choices{*found} : choices;
-  }
-
-  void list_candidates(Decision& decision) const {
-    const Site first = site(decision.steps[0]);
-    const Choices choices = open_choices(decision, first);
-    const std::optional<std::string> asked = debug_switch("candidates");
-    const size_t usual = can_time() ? kSourcesTimed : 1;
-    const size_t most = !asked ? usual : asked->empty() ? kSourcesTimed : std::stoi(*asked);
-    std::set<std::string> sources;
-    for (const Choice& choice : choices) {
-      if (!sources.empty() && (most == 1 || choice.cost > choices[0].cost * 2 + 1)) break;
-      std::shared_ptr<Loaded> loaded = generate(choice);
-      if (sources.size() < most) sources.insert(loaded->kernel.source);
-      if (sources.contains(loaded->kernel.source))
-        decision.candidates.push_back({std::move(loaded), choice.cost});
-    }
-  }
-
-  /// Gives all a decision's steps its first candidate, and adds those that aren't loaded to
-  /// `kernels`.
-  void add_repeats(const Decision& decision, std::vector<std::shared_ptr<Loaded>>& kernels) {
-    const std::shared_ptr<Loaded>& chosen = decision.candidates[0].loaded;
-    compiled_.steps[decision.steps[0]] = chosen;
-    for (const int step : std::span(decision.steps).subspan(1)) {
-      if (compiled_.steps[step] != nullptr && compiled_.steps[step]->name == chosen->name) continue;
-      const Site repeat = site(step);
-      const Choices choices = choices_for(repeat);
-      compiled_.steps[step] =
-          kernels.emplace_back(generate(*std::ranges::find(choices, chosen->name, &Choice::name)));
-    }
-  }
-
-  void adopt(Decision& decision, size_t candidate) {
-    std::swap(decision.candidates[0], decision.candidates[candidate]);
-    const auto previous = compiled_.steps;  // Keeps the weights that the new kernels may share.
-    std::vector<std::shared_ptr<Loaded>> kernels;
-    add_repeats(decision, kernels);
-    loader_.load(kernels, {});
-  }
-
-  void time_candidates() {
-    Bench bench(compiled_, *device_);
-    bench.time_program();  // Brings the clocks up.
-    size_t done = 0;
-    const auto report = [&] {
-      if (progress_) progress_("timing kernels", ++done, 2 * decisions_.size());
-    };
-    for (Decision& decision : decisions_) {
-      report();
-      if (decision.candidates.size() == 1) continue;
-      for (Candidate& candidate : decision.candidates) {
-        candidate.seconds = bench.time_step(decision.steps[0], *candidate.loaded);
-        log(Severity::verbose, "step {}: {}: cost {:.0f}, {:.2f} us", decision.steps[0],
-            candidate.loaded->name, candidate.cost, candidate.seconds * 1e6);
-      }
-      std::ranges::stable_sort(decision.candidates, {}, &Candidate::seconds);
-      adopt(decision, 0);
-    }
-    for (Decision& decision : decisions_) {
-      report();
-      if (decision.candidates.size() > 1 && decision.candidates[0].seconds < kShortStep)
-        try_in_place(decision, bench);
-    }
+    std::ranges::stable_sort(candidates, {}, &Decision::Candidate::seconds);
+    adopt(decision, 0);
+    const double limit = candidates[0].seconds * kWorthTrying;
+    while (candidates.size() > 2 &&
+           (candidates.size() > kTriedInPlace || candidates.back().seconds > limit))
+      candidates.pop_back();
   }
 
   void try_in_place(Decision& decision, Bench& bench) {
-    const double limit = decision.candidates[0].seconds * kWorthTrying;
-    double best = bench.time_program();
-    if (best > 200 * decision.candidates[0].seconds * static_cast<double>(decision.steps.size()))
-      return;  // Lost in the noise.
-    for (size_t i = 1; i < std::min(decision.candidates.size(), kTriedInPlace) &&
-                       decision.candidates[i].seconds < limit;
-         ++i) {
-      const auto previous = compiled_.steps;
+    LaunchGraph best = bench.program();
+    for (size_t i = 1; i < decision.candidates.size(); ++i) {
       adopt(decision, i);
-      const double seconds = bench.time_program();
-      log(Severity::verbose, "step {} in place: {}: {:+.2f} us of {:.1f}", decision.steps[0],
-          decision.candidates[0].loaded->name, (seconds - best) * 1e6, best * 1e6);
-      if (seconds < best) {
-        best = seconds;
-      } else {
-        std::swap(decision.candidates[0], decision.candidates[i]);
-        compiled_.steps = previous;
-      }
+      LaunchGraph other = bench.program();
+      const double gain = bench.lead(other, best);
+      log(Severity::verbose, "step {} in place: {}: {:+.2f} us", decision.steps[0],
+          decision.candidates[i].name(), -gain * 1e6);
+      if (gain <= 0) continue;
+      best = std::move(other);
+      std::swap(decision.candidates[0], decision.candidates[i]);
     }
+    adopt(decision, 0);
   }
 
   Compiled& compiled_;
   const Settings& settings_;
-  Device* device_;
   Loader& loader_;
-  Cache& cache_;
-  const program::Progress& progress_;
-  size_t arena_bytes_ = compiled_.memory.layout(compiled_.program, compiled_.program.typical).bytes;
   std::vector<Decision> decisions_;
 };
 
@@ -214,7 +121,23 @@ class Tuner {
 
 void choose_kernels(Compiled& compiled, const Settings& settings, Device* device, Loader& loader,
                     Cache& cache, const program::Progress& progress) {
-  Tuner(compiled, settings, device, loader, cache, progress).run();
+  // Timing needs memory for the typical sizes, which a profile's largest may not leave.
+  const size_t arena_bytes =
+      compiled.memory.layout(compiled.program, compiled.program.typical).bytes;
+  const bool will_time = device != nullptr && arena_bytes < device->memory_bytes() / 16;
+  const std::string name = device != nullptr ? device->name() : "";
+  Tuner tuner(compiled, settings, loader,
+              list_decisions(settings, compiled.program, name, cache, will_time));
+  tuner.load(progress);
+  if (device != nullptr && std::ranges::any_of(tuner.decisions(), is_open))
+    tuner.time(*device, progress);
+
+  for (const Decision& decision : tuner.decisions()) {
+    const Decision::Candidate& chosen = decision.candidates[0];
+    if (device != nullptr && is_open(decision)) cache.store(decision.key, chosen.name());
+    cache.keep(decision.key, chosen.name());
+    loader.keep(chosen.kernels[0]->kernel);
+  }
 }
 
 }  // namespace stoker::cuda

@@ -26,7 +26,7 @@ double operations(const Stage& stage, const ir::Sizes& sizes) {
   const auto count = [&](std::span<const Dim> dims) {
     return static_cast<double>(ir::product(dims).evaluate(sizes));
   };
-  const double results = count(stage.epilogue.shape);
+  const double results = count(stage.epilogue.shape) / static_cast<double>(stage.parts);
   if (stage.as<ir::MatMul>() != nullptr)
     return 2 * results * count({&stage.operands[0].shape.back(), 1});
   if (stage.as<ir::Conv>() != nullptr) {

@@ -33,6 +33,9 @@ struct Stage {
   std::vector<Expression> operands;
   /// Runs over the anchor's result.
   Expression epilogue;
+  /// If over 1, the anchor's sums are left in this many parts, along a new first axis of the
+  /// epilogue.
+  int64_t parts = 1;
 
   template <class T>
   const T* as() const {

@@ -88,6 +88,7 @@ std::string summary(const Stage& stage) {
     head += fmt::format(" {}", fmt::join(conv->window.size, "x"));
   if (const auto* pool = stage.as<ir::Pool>())
     head += fmt::format(" {}", fmt::join(pool->window.size, "x"));
+  if (stage.parts > 1) head += fmt::format(" in {} parts", stage.parts);
   std::vector<std::string_view> functions;
   for (const Term& term : stage.epilogue.terms) {
     const auto* apply = term.as<Apply>();

@@ -18,7 +18,7 @@ using program::TermId;
 bool has_fast_form(ir::Function function) {
   using enum ir::Function;
   return function == exp || function == sigmoid || function == silu || function == gelu ||
-         function == gelu_tanh || function == rsqrt;
+         function == gelu_tanh || function == rsqrt || function == relu;
 }
 
 /// By its bits, which also serves infinities and NaNs.

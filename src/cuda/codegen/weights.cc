@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cstring>
 #include <numeric>
 
@@ -40,6 +41,20 @@ std::optional<Weights> Weights::of(const program::Program& program,
                  .offset = access->index.offset.value(),
                  .shape = ir::evaluate(operand.shape),
                  .strides = ir::evaluate(access->index.strides)};
+}
+
+Weights Weights::extended(int64_t extent) const {
+  if (extent == shape[0]) return *this;
+  const Bytes view = dense();
+  const size_t bytes = view.size / shape[0] * extent;
+  const std::shared_ptr<std::byte> longer = allocate_bytes(bytes);
+  std::fill(std::ranges::copy(view.span(), longer.get()).out, longer.get() + bytes, std::byte{});
+  Weights result = *this;
+  result.shape[0] = extent;
+  result.source = {source.type, result.shape, {longer, bytes}};
+  result.offset = 0;
+  result.strides = ir::evaluate(program::Affine::dense(ir::to_shape(result.shape)).strides);
+  return result;
 }
 
 std::string Weights::layout_key() const {

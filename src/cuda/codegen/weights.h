@@ -23,6 +23,9 @@ struct Weights {
   static std::optional<Weights> of(const program::Program& program,
                                    const program::Expression& operand);
 
+  /// The same with zeros after the first axis, up to `extent`.
+  Weights extended(int64_t extent) const;
+
   /// Names the view and the layout, but not the source.
   std::string layout_key() const;
   /// The view's elements, dense and in the source's type.

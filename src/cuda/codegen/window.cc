@@ -3,7 +3,8 @@
 namespace stoker::cuda {
 
 void write_window(KernelWriter& writer, const ir::Window& window,
-                  const std::vector<int64_t>& spread, const Shape& input, const Shape& result) {
+                  const std::vector<int64_t>& spread, const Shape& input,
+                  std::span<const Dim> result) {
   std::string body;
   int64_t taps = 1;
   for (size_t axis = window.size.size(); axis-- > 0;) {

@@ -24,6 +24,8 @@ std::string describe(KernelWriter& writer, const Problem& problem, int queries, 
   const ir::Attention& attention = *problem.stage->as<ir::Attention>();
   writer.alias("Operand", problem.arithmetic.operand_name());
   writer.constant("kKeys", keys);
+  writer.constant("kHasWholeTiles",
+                  problem.keys.is_multiple_of(keys) && problem.keys.is_at_least(1));
   writer.constant("kKeySize", problem.key_size);
   writer.constant("kValueSize", problem.value_size);
   writer.constant("kScale", fmt::format("float({})", attention.scale));

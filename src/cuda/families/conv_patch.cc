@@ -20,7 +20,7 @@ struct Problem {
   int64_t padded_channels, pixel_pitch, row_chunks, weight_pitch;
 
   const ir::Window& window() const { return product.conv->window; }
-  const Shape& result_shape() const {
+  const Shape& final_shape() const {
     return (pooled != nullptr ? pooled : product.stage)->epilogue.shape;
   }
   int64_t depth_steps() const { return ceil_div(window().size[0] * row_chunks, 2); }
@@ -36,7 +36,7 @@ struct Tile {
                                                                      : problem.window().size[axis];
       patch[axis] = (conv[axis] - 1) * problem.window().stride[axis] +
                     (taps - 1) * problem.window().dilation[axis] + 1;
-      counts[axis] = ir::ceil_div(problem.result_shape()[axis + 1], size[axis]);
+      counts[axis] = ir::ceil_div(problem.final_shape()[axis + 1], size[axis]);
     }
     const int64_t pixels = conv[0] * conv[1];
     blocks = pixels > 128 ? 2 : 1;
@@ -45,7 +45,7 @@ struct Tile {
     warps = std::max<int64_t>(ceil_div(units, rounds), 4);
     shared_bytes = columns * problem.weight_pitch + patch[0] * patch[1] * problem.pixel_pitch +
                    (problem.pooled != nullptr ? pixels * (2 * columns + 16) : 0);
-    total = problem.result_shape()[0] * counts[0] * counts[1];
+    total = problem.final_shape()[0] * counts[0] * counts[1];
     column_tiles = ceil_div(problem.product.columns, columns);
   }
 
@@ -103,7 +103,7 @@ Kernel generate(const Site& site, const Problem& problem, const Tile& tile) {
     writer.constant("kPool" + letter, problem.pool.size[axis]);
     writer.constant("kPoolStride" + letter, problem.pool.stride[axis]);
     writer.constant("kPoolBefore" + letter, problem.pool.before[axis].value());
-    writer.integer(problem.result_shape()[axis + 1], axis == 0 ? "pooled_height" : "pooled_width");
+    writer.integer(problem.final_shape()[axis + 1], axis == 0 ? "pooled_height" : "pooled_width");
     writer.divisor(tile.counts[axis], axis == 0 ? "tile_rows" : "row_tiles");
   }
   writer.alias("Operand", product.arithmetic.operand_name());

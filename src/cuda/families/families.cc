@@ -5,13 +5,20 @@
 
 namespace stoker::cuda {
 
-Choices choices_for(const Site& site) {
+Choices special_choices(const Site& site) {
   Choices choices;
+  if (site.step.stages[0].parts > 1 && site.step.stages[0].as<ir::Reduce>() == nullptr)
+    return choices;
   for (const auto offer :
        {offer_pointwise, offer_reduce, offer_norm, offer_rows, offer_pool, offer_depthwise,
         offer_patch_conv, offer_wgmma_product, offer_gate, offer_attention}) {
     offer(site, choices);
   }
+  return choices;
+}
+
+Choices choices_for(const Site& site) {
+  Choices choices = special_choices(site);
   if (choices.empty()) offer_tiled_product(site, choices);
   std::ranges::stable_sort(choices, {}, &Choice::cost);
   return choices;
@@ -19,6 +26,10 @@ Choices choices_for(const Site& site) {
 
 const program::Stage* only_stage(const Site& site) {
   return site.step.stages.size() == 1 ? site.step.stages.data() : nullptr;
+}
+
+std::span<const Dim> result_shape(const program::Stage& stage) {
+  return std::span(stage.epilogue.shape).subspan(stage.parts > 1 ? 1 : 0);
 }
 
 program::TermId handed_term(const program::Stage& stage, const program::Expression& next) {

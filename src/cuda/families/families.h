@@ -31,11 +31,17 @@ void offer_tiled_product(const Site& site, Choices& choices);
 void offer_gate(const Site& site, Choices& choices);
 void offer_attention(const Site& site, Choices& choices);
 
-/// Every family's choices, cheapest first.
+/// The choices of every family but the general product's, which is only their fallback.
+Choices special_choices(const Site& site);
+
+/// The choices for a step, cheapest first.
 Choices choices_for(const Site& site);
 
 /// The step's stage, if it has only one.
 const program::Stage* only_stage(const Site& site);
+
+/// The shape of an anchor's whole result, even if its stage leaves it in parts.
+std::span<const Dim> result_shape(const program::Stage& stage);
 
 /// The term that a stage's epilogue hands to `next`, the following stage's operand.
 program::TermId handed_term(const program::Stage& stage, const program::Expression& next);

@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <numeric>
+
 #include "cuda/families/families.h"
 
 namespace stoker::cuda {
@@ -5,16 +8,53 @@ namespace {
 
 constexpr int kThreads = 128;
 
-Kernel generate(const Site& site, const program::Expression& code, int width, int repeats) {
+/// The code's axes in the order of its first store's memory, with as few as may be.
+program::Expression in_store_order(const Site& site, program::Expression code) {
+  const std::vector<Dim>& strides = code.stores[0].access.index.strides;
+  ir::Axes order(strides.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater{},
+                           [&](int axis) { return std::abs(site.typical(strides[axis])); });
+  return program::coalesced(program::transposed(std::move(code), order));
+}
+
+/// The axis along which the code's first varying load is contiguous, if that isn't the last.
+std::optional<int> crossing_axis(const Site& site, const program::Expression& code) {
+  for (const program::Term& term : code.terms) {
+    const auto* load = term.as<program::Load>();
+    if (load == nullptr || load->access.index.strides.back() == 0) continue;
+    const std::vector<Dim>& strides = load->access.index.strides;
+    const auto axis = static_cast<int>(std::ranges::find(strides, Dim(1)) - strides.begin());
+    return axis + 1 < strides.size() && site.typical(code.shape[axis]) >= 8 ? std::optional(axis)
+                                                                            : std::nullopt;
+  }
+  return std::nullopt;
+}
+
+Kernel generate(const Site& site, program::Expression code, int width) {
   KernelWriter writer(site, KernelWriter::Sizes::baked);
-  const Dim row_vectors = ir::ceil_div(code.shape.back(), width);
-  const Dim vectors = ir::product({code.shape.begin(), code.shape.end() - 1}) * row_vectors;
+  const int rank = static_cast<int>(code.shape.size());
+  const std::optional<int> crossing = crossing_axis(site, code);
+  if (crossing) {
+    ir::Axes order(rank);
+    std::iota(order.begin(), order.end(), 0);
+    std::rotate(order.begin() + *crossing, order.begin() + *crossing + 1, order.end() - 1);
+    code = program::transposed(std::move(code), order);
+  }
+  const int run = crossing && site.typical(code.shape.back()) > width ? 2 : 1;
+  const Dim row_runs = ir::ceil_div(code.shape.back(), int64_t{width} * run);
+  const Dim vectors = ir::product(std::span(code.shape).first(rank - 1)) * row_runs * run;
+  const int repeats = site.typical(vectors) > int64_t{4096} * site.target().multiprocessors ? 4 : 1;
   writer.constant("kRepeats", repeats);
+  writer.constant("kRun", run);
   writer.integer(vectors, "vectors");
-  writer.divisor(row_vectors, "row_vectors");
-  write_functor(writer, "Out", {code, {static_cast<int>(code.shape.size()) - 1, 1}, width});
+  writer.integer(code.shape.back(), "columns");
+  writer.divisor(crossing ? code.shape[rank - 2] : 1, "height");
+  writer.divisor(row_runs, "row_runs");
+  const int down = crossing ? 1 : 0;
+  write_functor(writer, "Out", {code, {rank - 1 - down, down, 1}, width});
   return writer.finish("pointwise.cuh", "pointwise<Out>(p)",
-                       {ir::ceil_div(vectors, kThreads * repeats), kThreads});
+                       {ir::ceil_div(vectors, int64_t{kThreads} * repeats), kThreads});
 }
 
 }  // namespace
@@ -22,14 +62,11 @@ Kernel generate(const Site& site, const program::Expression& code, int width, in
 void offer_pointwise(const Site& site, Choices& choices) {
   const program::Stage* stage = only_stage(site);
   if (stage == nullptr || stage->anchor) return;
-  const program::Expression code = program::coalesced(stage->epilogue);
+  const program::Expression code = in_store_order(site, stage->epilogue);
   int width = natural_width(site, code);
   while (width > 1 && width / 2 >= site.typical(code.shape.back())) width /= 2;
-  const bool is_large =
-      site.typical(ir::product(code.shape)) > int64_t{4096} * width * site.target().multiprocessors;
-  const int repeats = is_large ? 4 : 1;
-  choices.push_back({fmt::format("pointwise x{}", width), 0,
-                     [=] { return generate(site, code, width, repeats); }});
+  choices.push_back(
+      {fmt::format("pointwise x{}", width), 0, [=] { return generate(site, code, width); }});
 }
 
 }  // namespace stoker::cuda

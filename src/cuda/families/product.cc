@@ -43,7 +43,7 @@ std::optional<WeightedProduct> WeightedProduct::of(const Site& site, const progr
   if (!weights) return std::nullopt;
   const Arithmetic arithmetic = Arithmetic::of(site.settings, stage.operands[0].terms.back().type);
   weights->type = arithmetic.element;
-  const Shape& shape = stage.epilogue.shape;
+  const std::span<const Dim> shape = result_shape(stage);
   const int64_t columns = weights->shape.front();
   const int64_t channels = weights->shape.back();
   return WeightedProduct{
@@ -51,7 +51,7 @@ std::optional<WeightedProduct> WeightedProduct::of(const Site& site, const progr
       .conv = conv != nullptr && !is_matrix_product(*conv) ? conv : nullptr,
       .arithmetic = arithmetic,
       .weights = std::move(*weights),
-      .rows = ir::product({shape.begin(), shape.end() - 1}),
+      .rows = ir::product(shape.first(shape.size() - 1)),
       .columns = columns,
       .taps = ir::product(stage.operands[1].shape).value() / (columns * channels),
       .channels = channels};

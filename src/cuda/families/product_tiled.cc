@@ -23,7 +23,7 @@ struct Problem {
         conv(stage.as<ir::Conv>()),
         weighted(WeightedProduct::of(site, stage)),
         arithmetic(Arithmetic::of(site.settings, stage.operands[0].terms.back().type)) {
-    const std::span<const Dim> shape = stage.epilogue.shape;
+    const std::span<const Dim> shape = result_shape(stage);
     const std::span<const Dim> right = stage.operands[1].shape;
     if (weighted && weighted->conv == nullptr) conv = nullptr;
     batch_axes = conv == nullptr && !weighted ? static_cast<int>(right.size()) - 2 : 0;
@@ -82,7 +82,7 @@ std::string write_left(KernelWriter& writer, const Problem& problem) {
   writer.constant("kLeftTransposed", false);
   writer.divisor(channels, "group_channels");
   write_window(writer, problem.conv->window, problem.conv->spread, input.shape,
-               problem.stage->epilogue.shape);
+               result_shape(*problem.stage));
   write_functor(writer, "Left",
                 {input, std::vector<int>(input.shape.size(), 1),
                  dividing_width(channels, std::min(problem.vector(), 8))});
@@ -128,39 +128,47 @@ Kernel generate(const Site& site, const Problem& problem, const Tile& tile) {
   writer.alias("Operand", problem.arithmetic.operand_name());
   writer.constant("kTileM", tile.rows);
   writer.constant("kTileN", tile.columns);
-  writer.constant("kTileK", bytes / 16 * problem.vector());
+
   writer.constant("kPitch", bytes + 16);
   writer.constant("kWarpsM", tile.warps_down);
   writer.constant("kGrouped", problem.conv != nullptr);
   writer.integer(problem.rows, "rows");
   writer.integer(problem.columns, "columns");
   writer.integer(problem.depth, "depth");
+  const int64_t parts = problem.stage->parts;
+  const int tile_depth = bytes / 16 * problem.vector();
+  writer.integer(ir::ceil_div(problem.depth, parts * tile_depth) * tile_depth, "part_depth");
+  writer.divisor(parts, "parts");
+  writer.constant("kTileK", tile_depth);
   writer.divisor(row_tiles, "row_tiles");
   writer.divisor(column_tiles, "column_tiles");
   const std::string left = write_left(writer, problem);
   const std::string right = write_right(writer, problem);
   const program::Expression& epilogue = problem.stage->epilogue;
-  const int leading = static_cast<int>(epilogue.shape.size()) - 1;
+  const int split = parts > 1 ? 1 : 0;
+  const int leading = static_cast<int>(result_shape(*problem.stage).size()) - 1;
   write_functor(
       writer, "Out",
       problem.conv != nullptr
-          ? Functor{by_groups(epilogue, leading, problem.conv->groups), {leading, 1, 1}, 8}
-          : Functor{epilogue, {problem.batch_axes, leading - problem.batch_axes, 1}, 8});
+          ? Functor{by_groups(epilogue, split + leading, problem.conv->groups),
+                    {split, leading, 1, 1},
+                    8}
+          : Functor{epilogue, {split, problem.batch_axes, leading - problem.batch_axes, 1}, 8});
   return writer.finish("product_tiled.cuh",
                        fmt::format("product_tiled<{}, {}, Out>(p)", left, right),
-                       {problem.batches * row_tiles * column_tiles, 32 * tile.warps,
+                       {parts * problem.batches * row_tiles * column_tiles, 32 * tile.warps,
                         2 * (tile.rows + tile.columns) * (bytes + 16)});
 }
 
 double cost(const Site& site, const Problem& problem, const Tile& tile) {
-  const int64_t blocks = site.typical(problem.batches) *
+  const int64_t blocks = problem.stage->parts * site.typical(problem.batches) *
                          ceil_div(site.typical(problem.rows), tile.rows) *
                          ceil_div(site.typical(problem.columns), tile.columns);
   const double multiplying =
       tile.rows * tile.columns / (problem.arithmetic.on_tensor_cores ? 1024.0 : 96.0);
   const double loading = (tile.rows + tile.columns) / (2.0 * problem.vector());
   const double waves = static_cast<double>(ceil_div(blocks, site.target().multiprocessors));
-  return static_cast<double>(site.typical(problem.depth) + 32) *
+  return static_cast<double>(ceil_div(site.typical(problem.depth), problem.stage->parts) + 32) *
          (waves * (multiplying + loading) + 8);
 }
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <bit>
+#include <set>
 
 #include "base/math.h"
 #include "cuda/families/families.h"
@@ -32,7 +33,10 @@ struct Reduction {
     order.insert(order.end(), axes.begin(), axes.end());
     if (fastest >= 0) order.push_back(fastest);
     in = program::transposed(stage.operands[0], order);
-    out = program::transposed(stage.epilogue, order);
+    parts = stage.parts;
+    ir::Axes out_order(parts > 1 ? 1 : 0);
+    for (const int axis : order) out_order.push_back(axis + (parts > 1 ? 1 : 0));
+    out = program::transposed(stage.epilogue, out_order);
     reduced = static_cast<int>(order.size()) - kept - static_cast<int>(keeps_columns);
     rows = ir::product(std::span(in.shape).first(kept));
     length = ir::product(std::span(in.shape).subspan(kept, reduced));
@@ -43,6 +47,7 @@ struct Reduction {
   program::Expression in, out;
   bool keeps_columns;
   int kept, reduced, width;
+  int64_t parts;
   Dim rows, length;
 };
 
@@ -51,20 +56,24 @@ Kernel generate(const Site& site, const Reduction& r, int threads, int team) {
   writer.constant("kTeam", team);
   writer.integer(r.rows, "rows");
   writer.integer(r.length, "length");
+  writer.integer(ir::ceil_div(r.length, r.parts * r.width) * r.width, "part_length");
+  writer.divisor(r.parts, "parts");
+  const int split = r.parts > 1 ? 1 : 0;
   Dim teams = r.rows;
   if (r.keeps_columns) {
     const Dim row_vectors = ir::floor_div(r.in.shape.back(), r.width);
     teams = teams * row_vectors;
     writer.divisor(row_vectors, "row_vectors");
     write_functor(writer, "In", {r.in, {r.kept, r.reduced, 1}, r.width});
-    write_functor(writer, "Out", {r.out, {r.kept + r.reduced, 1}, r.width});
+    write_functor(writer, "Out", {r.out, {split, r.kept + r.reduced, 1}, r.width});
   } else {
     write_functor(writer, "In", {r.in, {r.kept, r.reduced}, r.width});
-    write_functor(writer, "Out", {r.out, {r.kept, r.reduced}});
+    write_functor(writer, "Out", {r.out, {split, r.kept, r.reduced}});
   }
   const std::string call = fmt::format(
       "reduce_{}<{}, In, Out>(p)", r.keeps_columns ? "columns" : "rows", combine_name(r.combine));
-  return writer.finish("reduce.cuh", call, {ir::ceil_div(teams, threads / team), threads});
+  return writer.finish("reduce.cuh", call,
+                       {ir::ceil_div(teams, threads / team) * r.parts, threads});
 }
 
 }  // namespace
@@ -74,7 +83,7 @@ void offer_reduce(const Site& site, Choices& choices) {
   if (stage == nullptr || stage->as<ir::Reduce>() == nullptr) return;
   const Reduction r(site, *stage);
   const int64_t loads =
-      std::max<int64_t>(site.typical(r.length) / (r.keeps_columns ? 1 : r.width), 1);
+      std::max<int64_t>(site.typical(r.length) / r.parts / (r.keeps_columns ? 1 : r.width), 1);
   const int64_t teams = std::max<int64_t>(
       site.typical(ir::product(r.out.shape)) / (r.keeps_columns ? r.width : 1), 1);
 
@@ -83,10 +92,12 @@ void offer_reduce(const Site& site, Choices& choices) {
   const int64_t wanted =
       std::min(ceil_div(loads, 2), std::max<int64_t>(filling, r.keeps_columns ? 1 : 32));
   const int across = r.keeps_columns ? 4 : 1;
-  const int team = static_cast<int>(std::bit_ceil(std::min<uint64_t>(wanted, 512 / across)));
-  const int threads = std::max(128, team * across);
-  choices.push_back(
-      {fmt::format("reduce by {}", team), 0, [=] { return generate(site, r, threads, team); }});
+  const int widest = static_cast<int>(std::bit_ceil(std::min<uint64_t>(wanted, 512 / across)));
+  // One that stays inside a warp needs no barrier.
+  for (const int team : std::set{widest, std::min(widest, 32 / across)}) {
+    choices.push_back({fmt::format("reduce by {}", team), team == widest ? 0.0 : 1.0,
+                       [=] { return generate(site, r, std::max(128, team * across), team); }});
+  }
 }
 
 }  // namespace stoker::cuda

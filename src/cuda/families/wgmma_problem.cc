@@ -67,10 +67,12 @@ Weights pack(const WgmmaSource& source, const Feeding& feeding) {
   if (source.is_grouped()) {  // Each group's weights go on the diagonal of its block.
     const int64_t block = source.block_channels();
     const int64_t group = product.channels;
+    weights = weights.extended(round_up(product.columns, block));
+    weights.rows = weights.shape[0];
     const auto split = [](std::vector<int64_t>& list, std::initializer_list<int64_t> front) {
       list.insert(list.erase(list.begin()), front);
     };
-    split(weights.shape, {product.columns / block, block / group, group});
+    split(weights.shape, {weights.rows / block, block / group, group});
     split(weights.strides,
           {block * weights.strides[0], group * weights.strides[0], weights.strides[0]});
     split(weights.packed_strides,
@@ -107,7 +109,7 @@ std::optional<WgmmaSource> WgmmaSource::of(const Site& site, const program::Stag
 
 int64_t WgmmaSource::block_channels() const {
   for (const int64_t block : {32, 64, 96, 128}) {
-    if (block % product.channels == 0 && product.columns % block == 0) return block;
+    if (block % product.channels == 0) return block;
   }
   return 0;
 }

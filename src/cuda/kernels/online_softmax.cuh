@@ -55,7 +55,7 @@ class OnlineSoftmax {
           fmaf(scores[i], P::kScale, bias[i / 2][i % 2]);
     }
     const float pending = scales_first ? 1.0F : P::kScale;
-    if (first_key + kKeys > p.keys) {
+    if (!P::kHasWholeTiles && first_key + kKeys > p.keys) {
       UNROLL for (int i = 0; i < kKeys / 2; ++i) {
         if (first_key + column(i / 2) + i % 2 >= p.keys) scores[i] = -infinity();
       }
@@ -119,7 +119,8 @@ class OnlineSoftmax {
 
   DEVICE Pack<typename P::Index, 4> bias_at(const P& p, int first_key, int i) const {
     const int key = first_key + column(i);
-    return {batch_, head_, smaller<int>(query_ + i % 2 * 8, p.queries - 1), key < p.keys ? key : 0};
+    return {batch_, head_, smaller<int>(query_ + i % 2 * 8, p.queries - 1),
+            P::kHasWholeTiles || key < p.keys ? key : 0};
   }
 
   int batch_, head_, query_;

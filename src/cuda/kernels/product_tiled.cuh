@@ -145,7 +145,8 @@ DEVICE void multiply_tile(Sum (&sums)[kBlocks][kSums], const char* a, const char
   }
 }
 
-/// `Out` is indexed by (batch, row, column), or for a convolution by (row, group, column).
+/// `Out` is indexed by (part, batch, row, column), or for a convolution by (part, row, group,
+/// column).
 template <class Left, class Right, class Out, class P>
 DEVICE void product_tiled(const P& p) {
   using Index = typename P::Index;
@@ -156,6 +157,9 @@ DEVICE void product_tiled(const P& p) {
   Index batch = swept(p, blockIdx.x, gridDim.x);
   const Index first_column = peel(batch, p.column_tiles) * P::kTileN;
   const Index first_row = peel(batch, p.row_tiles) * P::kTileM;
+  const Index part = peel(batch, p.parts);
+  const Index first_depth = part * p.part_depth,
+              end_depth = smaller<Index>(first_depth + p.part_depth, p.depth);
   const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
   const int warp_row = warp / kWarpsN * kBlocks * 16, warp_column = warp % kWarpsN * kColumns;
 
@@ -168,16 +172,16 @@ DEVICE void product_tiled(const P& p) {
   wait_for_inputs(p);
 
   typename P::Sum sums[kBlocks][kColumns / 2] = {};
-  fetch(0);
+  fetch(first_depth);
   int stage = 0;
 #pragma unroll 1
-  for (Index depth = 0; depth < p.depth; depth += P::kTileK, stage ^= 1) {
+  for (Index depth = first_depth; depth < end_depth; depth += P::kTileK, stage ^= 1) {
     char* const a = shared_memory + stage * kStageBytes;
     char* const b = a + P::kTileM * P::kPitch;
     left.commit(p, a);
     right.commit(p, b);
     __syncthreads();
-    if (depth + P::kTileK < p.depth) fetch(depth + P::kTileK);
+    if (depth + P::kTileK < end_depth) fetch(depth + P::kTileK);
     multiply_tile<P>(sums, a + warp_row * P::kPitch, b + warp_column * P::kPitch);
   }
 
@@ -186,8 +190,8 @@ DEVICE void product_tiled(const P& p) {
     if (column >= p.columns) continue;
     const auto row_of = [&](int i) { return first_row + warp_row + i * 8 + lane / 4; };
     const auto at = [&](Index row) {
-      return P::kGrouped ? typename Out::At{row, batch, column}
-                         : typename Out::At{batch, row, column};
+      return P::kGrouped ? typename Out::At{part, row, batch, column}
+                         : typename Out::At{part, batch, row, column};
     };
     typename Out::Fetched fetched[2 * kBlocks];
     UNROLL for (int i = 0; i < 2 * kBlocks; ++i) fetched[i] =

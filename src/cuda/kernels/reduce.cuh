@@ -3,35 +3,50 @@
 
 #include "combine.cuh"
 
-/// Reduces along the contiguous axis. `In` is indexed by (row, element), `Out` by row.
+/// A block's place among those of its part, and the part's elements.
+template <class P>
+struct Part {
+  using Index = typename P::Index;
+  Index block = blockIdx.x, number, first, end;
+
+  DEVICE explicit Part(const P& p)
+      : number(peel(block, p.parts)),
+        first(number * p.part_length),
+        end(smaller<Index>(first + p.part_length, p.length)) {}
+};
+
+/// Reduces along the contiguous axis. `In` is indexed by (row, element), `Out` by (part, row).
 template <class Combine, class In, class Out, class P>
 DEVICE void reduce_rows(const P& p) {
   using Index = typename P::Index;
   using Value = typename In::Value;
   begin_step(p);
-  const Index row = Index(blockIdx.x) * (P::kThreads / P::kTeam) + threadIdx.x / P::kTeam;
+  const Part part(p);
+  const Index row = part.block * (P::kThreads / P::kTeam) + threadIdx.x / P::kTeam;
   const int member = threadIdx.x % P::kTeam;
   wait_for_inputs(p);
 
   auto total = splat<In::kWidth>(Combine::template identity<Value>());
   if (row < p.rows) {
 #pragma unroll 4
-    for (Index i = member * In::kWidth; i < p.length; i += P::kTeam * In::kWidth) {
+    for (Index i = part.first + member * In::kWidth; i < part.end; i += P::kTeam * In::kWidth) {
       accumulate<Combine>(total, evaluate<In>(p, {row, i}));
     }
   }
   const auto result =
       across_threads<Combine, P::kTeam, 1, P::kThreads>(across_lanes<Combine>(total));
-  if (row < p.rows && member == 0) finish<Out>(p, {row, 0}, result);
+  if (row < p.rows && member == 0) finish<Out>(p, {part.number, row, 0}, result);
 }
 
-/// Keeps the contiguous axis. `In` is indexed by (row, element, column), `Out` by (row, column).
+/// Keeps the contiguous axis. `In` is indexed by (row, element, column), `Out` by (part, row,
+/// column).
 template <class Combine, class In, class Out, class P>
 DEVICE void reduce_columns(const P& p) {
   using Index = typename P::Index;
   constexpr int kAcross = P::kThreads / P::kTeam;
   begin_step(p);
-  Index row = Index(blockIdx.x) * kAcross + threadIdx.x % kAcross;
+  const Part part(p);
+  Index row = part.block * kAcross + threadIdx.x % kAcross;
   const Index column = peel(row, p.row_vectors) * In::kWidth;
   const int member = threadIdx.x / kAcross;
   wait_for_inputs(p);
@@ -39,10 +54,10 @@ DEVICE void reduce_columns(const P& p) {
   auto total = splat<In::kWidth>(Combine::template identity<typename In::Value>());
   if (row < p.rows) {
 #pragma unroll 4
-    for (Index i = member; i < p.length; i += P::kTeam) {
+    for (Index i = part.first + member; i < part.end; i += P::kTeam) {
       accumulate<Combine>(total, evaluate<In>(p, {row, i, column}));
     }
   }
   total = across_threads<Combine, P::kTeam, kAcross, P::kThreads>(total);
-  if (row < p.rows && member == 0) finish<Out>(p, {row, column}, total);
+  if (row < p.rows && member == 0) finish<Out>(p, {part.number, row, column}, total);
 }

@@ -213,6 +213,14 @@ DEVICE float tanh(float a) {
   return ::tanh(a);
 #endif
 }
+DEVICE float relu(float a) {
+#if __CUDA_ARCH__ >= 800
+  asm("max.NaN.f32 %0, %0, 0f00000000;" : "+f"(a));
+  return a;
+#else
+  return a < 0 ? 0 : a;
+#endif
+}
 DEVICE float rsqrt(float a) { return rsqrtf(a); }
 DEVICE float sigmoid(float a) { return __fdividef(1.0F, 1.0F + exp(-a)); }
 /// a * sigmoid(2 * b).

@@ -79,6 +79,12 @@ BufferId Editor::add_buffer(Buffer buffer) {
 
 bool Editor::can_run(const Step& step) const { return !choices_for(site(step)).empty(); }
 
+int Editor::add(Step step) {
+  program_.steps.push_back(std::move(step));
+  track(size() - 1, true);
+  return size() - 1;
+}
+
 void Editor::replace(int index, Step step) {
   track(index, false);
   program_.steps[index] = std::move(step);

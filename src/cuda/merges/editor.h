@@ -22,6 +22,8 @@ class Editor {
 
   program::BufferId add_buffer(program::Buffer buffer);
   bool can_run(const program::Step& step) const;
+  /// Returns its index.
+  int add(program::Step step);
   void replace(int index, program::Step step);
   /// Those that waited for it wait for what it did.
   void remove(int index);
