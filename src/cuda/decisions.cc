@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/switches.h"
+#include "cuda/backend.h"
 #include "cuda/families/families.h"
 
 namespace stoker::cuda {
@@ -85,8 +86,11 @@ std::vector<Decision> list_decisions(const Settings& settings, const program::Pr
     const auto [place, is_new] = places.try_emplace(key, decisions.size());
     if (is_new) {
       const Site site{settings, program, program.steps[step]};
-      decisions.push_back(
-          {.key = key, .candidates = shortlist(open_choices(site, cache.find(key)), most_sources)});
+      const Choices choices = open_choices(site, cache.find(key));
+      // Without NVRTC, an engine that was built with no GPU still has the cheapest choice's binary.
+      decisions.push_back({.key = key,
+                           .candidates = shortlist(
+                               choices, choices.size() > 1 && has_compiler() ? most_sources : 1)});
     }
     decisions[place->second].steps.push_back(step);
   }

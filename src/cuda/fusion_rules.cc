@@ -13,29 +13,46 @@ bool is_fixed(const ir::Graph& graph, ir::NodeId id) {
   return graph[id].as<ir::Constant>() != nullptr;
 }
 
-/// An activation scaled by a smaller one, which no epilogue can have done.
-bool is_gated(const ir::Graph& graph, const ir::Node& node) {
-  return node.as<ir::Map>() != nullptr && node.type.shape.back().is_multiple_of(8) &&
-         std::ranges::any_of(node.inputs, [&](ir::NodeId input) {
-           return graph[input].as<ir::Broadcast>() != nullptr && !is_fixed(graph, input);
-         });
+/// Whether a product's input is elementwise work that no epilogue can have done: an activation
+/// scaled by a smaller one, or constants applied to a Concat, whose parts other steps need as they
+/// are.
+bool wants_prologue(const ir::Graph& graph, const ir::Node& input) {
+  constexpr int kLongest = 4;
+  if (input.as<ir::Map>() == nullptr || !input.type.shape.back().is_multiple_of(8)) return false;
+  const auto is_variable = [&](ir::NodeId id) { return !is_fixed(graph, id); };
+  const auto is_gate = [&](ir::NodeId id) {
+    return graph[id].as<ir::Broadcast>() != nullptr && is_variable(id);
+  };
+  if (std::ranges::any_of(input.inputs, is_gate)) return true;
+  const ir::Node* node = &input;
+  for (int length = 0; length < kLongest && node->as<ir::Map>() != nullptr; ++length) {
+    if (std::ranges::count_if(node->inputs, is_variable) != 1) return false;
+    node = &graph[*std::ranges::find_if(node->inputs, is_variable)];
+  }
+  if (node->as<ir::Slice>() != nullptr) node = &graph[node->inputs[0]];
+  return node->as<ir::Concat>() != nullptr;
 }
 
-bool computes_operand(const ir::Graph& graph, ir::NodeId anchor, int operand) {
+bool computes_operand(const Settings& settings, const ir::Graph& graph, ir::NodeId anchor,
+                      int operand) {
   const ir::Node& node = graph[anchor];
   // A mask is the same for every head, and usually for every layer.
   if (node.as<ir::Attention>() != nullptr) return false;
   const auto* conv = node.as<ir::Conv>();
   if ((conv == nullptr && node.as<ir::MatMul>() == nullptr) || operand == 1) return true;
   const ir::Node& input = graph[node.inputs[0]];
-  if (conv == nullptr) return !is_fixed(graph, node.inputs[1]) || is_gated(graph, input);
+  // The Hopper kernel has no prologue for 32-bit operands, and a copy is quicker than doing without
+  // it.
+  const bool has_prologue = !(settings.target.has_wgmma && settings.precision == Precision::tf32) &&
+                            wants_prologue(graph, input);
+  if (conv == nullptr) return !is_fixed(graph, node.inputs[1]) || has_prologue;
 
   // Images are read where they are: their pixels are too short for the copy engine anyway.
   const ir::Dim& channels = input.type.shape.back();
   if (conv->groups == 1 && channels.is_constant() && channels.value() < 8) return true;
   const auto is_one = [](int64_t value) { return value == 1; };
   return std::ranges::all_of(conv->window.size, is_one) &&
-         std::ranges::all_of(conv->window.stride, is_one) && is_gated(graph, input);
+         std::ranges::all_of(conv->window.stride, is_one) && has_prologue;
 }
 
 bool accepts(const Settings& settings, const ir::Op& op, std::span<const ir::Type> operands) {
@@ -54,7 +71,10 @@ program::FusionRules fusion_rules(const Settings& settings) {
               [&](const ir::Op& op, std::span<const ir::Type> operands) {
                 return accepts(settings, op, operands);
               },
-          .computes_operand = computes_operand,
+          .computes_operand =
+              [&](const ir::Graph& graph, ir::NodeId anchor, int operand) {
+                return computes_operand(settings, graph, anchor, operand);
+              },
           .row_alignment = 16,
           .activation_type = settings.activation_type(),
           .concurrent = !debug_switch("serial")};

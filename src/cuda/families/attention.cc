@@ -43,8 +43,11 @@ std::string describe(KernelWriter& writer, const Problem& problem, int queries, 
 constexpr std::string_view kOperandNames = "qkv";
 
 int mma_shared_bytes(const Problem& problem, int warps, int keys) {
-  const int64_t key_pitch = 2 * round_up(problem.key_size, 16) + 16;
-  const int64_t stage = keys * (key_pitch + 2 * round_up(problem.value_size, 64) + 16);
+  const auto pitch = [&](int size) {
+    return round_up(size * static_cast<int64_t>(size_of(problem.arithmetic.element)), 32) + 16;
+  };
+  const int64_t key_pitch = pitch(problem.key_size);
+  const int64_t stage = keys * (key_pitch + pitch(problem.value_size));
   return static_cast<int>(stage + std::max(stage, 16 * key_pitch * warps));
 }
 
@@ -56,9 +59,9 @@ Kernel generate_mma(const Site& site, const Problem& problem, int warps, int key
     std::string fields = writer.address(access.buffer, access.index.offset);
     for (int axis = 0; axis < 3; ++axis)
       fields += ", " + writer.integer(access.index.strides[axis]);
-    writer.member(
-        fmt::format("DEVICE Heads<Index> {}() const {{ const Params& p = *this; return {{{}}}; }}",
-                    kOperandNames[i], fields));
+    writer.member(fmt::format(
+        "DEVICE Heads<{}, Index> {}() const {{ const Params& p = *this; return {{{}}}; }}",
+        storage_name(problem.arithmetic.element), kOperandNames[i], fields));
   }
   return writer.finish(
       "attention_mma.cuh", fmt::format("attention_mma<{}>(p)", functors),
@@ -148,8 +151,8 @@ bool can_fuse_attention(const Settings& settings, std::span<const ir::Type> oper
   const auto suits = [](const Dim& size) {
     return size.is_constant() && size.is_multiple_of(8) && size.value() > 0 && size.value() <= 128;
   };
-  return Arithmetic::of(settings, operands[0].element).is_half() && suits(operands[0].shape[3]) &&
-         suits(operands[2].shape[3]);
+  return Arithmetic::of(settings, operands[0].element).on_tensor_cores &&
+         suits(operands[0].shape[3]) && suits(operands[2].shape[3]);
 }
 
 void offer_attention(const Site& site, Choices& choices) {
@@ -163,7 +166,7 @@ void offer_attention(const Site& site, Choices& choices) {
                         operands[1].shape[2],
                         static_cast<int>(operands[0].shape[3].value()),
                         static_cast<int>(operands[2].shape[3].value())};
-  if (site.target().has_wgmma && !site.settings.is_wide &&
+  if (site.target().has_wgmma && problem.arithmetic.is_half() && !site.settings.is_wide &&
       std::all_of(operands.begin(), operands.begin() + 3, suits_copy_engine)) {
     std::set<int> tiles = {64, 96, 128};
     // A few tiles that just cover the keys waste the least.
@@ -184,6 +187,7 @@ void offer_attention(const Site& site, Choices& choices) {
   }
   for (const int warps : {2, 4, 8}) {
     const int keys = mma_shared_bytes(problem, warps, 64) <= site.target().shared_bytes ? 64 : 32;
+    if (mma_shared_bytes(problem, warps, keys) > site.target().shared_bytes) continue;
     choices.push_back({fmt::format("mma attention {}x{}", 16 * warps, keys),
                        cost(site, problem, 16 * warps, keys),
                        [=] { return generate_mma(site, problem, warps, keys); }});

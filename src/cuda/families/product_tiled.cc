@@ -12,9 +12,15 @@ namespace {
 
 struct Tile {
   int rows, columns, warps, warps_down;
+  /// How many blocks should share a multiprocessor, if sums have 32 bits.
+  int resident;
 };
-constexpr std::array<Tile, 5> kTiles = {
-    {{128, 128, 8, 2}, {128, 64, 8, 4}, {128, 32, 4, 4}, {64, 64, 4, 2}, {32, 32, 2, 2}}};
+constexpr std::array<Tile, 6> kTiles = {{{128, 128, 8, 2, 1},
+                                         {128, 64, 4, 2, 3},
+                                         {64, 128, 4, 1, 3},
+                                         {128, 32, 4, 4, 3},
+                                         {64, 64, 4, 2, 4},
+                                         {32, 32, 2, 2, 4}}};
 
 /// Any MatMul or Conv as a batch of matrix products. A convolution's batch is its groups.
 struct Problem {
@@ -110,12 +116,19 @@ std::string write_right(KernelWriter& writer, const Problem& problem) {
   return "MatrixRows<Right>";
 }
 
+/// Whether operands come as whole vectors, which take few registers on their way.
+bool is_plain(const Problem& problem) {
+  return problem.stage->operands[0].plain() != nullptr &&
+         (problem.conv == nullptr ||
+          problem.stage->operands[1].shape.back().is_multiple_of(problem.vector()));
+}
+
 int row_bytes(const Site& site, const Problem& problem, const Tile& tile) {
   const bool fits = 2 * (tile.rows + tile.columns) * (128 + 16) <= site.target().shared_bytes / 2;
   const bool gathers = problem.conv != nullptr &&
                        !problem.stage->operands[1].shape.back().is_multiple_of(problem.vector());
   const bool is_deep = site.typical(problem.depth) >= int64_t{16} * problem.vector();
-  return fits && is_deep && !gathers && tile.rows + tile.columns <= 192 ? 128 : 64;
+  return fits && is_deep && !gathers && tile.rows + tile.columns <= 128 ? 128 : 64;
 }
 
 Kernel generate(const Site& site, const Problem& problem, const Tile& tile) {
@@ -154,10 +167,11 @@ Kernel generate(const Site& site, const Problem& problem, const Tile& tile) {
                     {split, leading, 1, 1},
                     8}
           : Functor{epilogue, {split, problem.batch_axes, leading - problem.batch_axes, 1}, 8});
-  return writer.finish("product_tiled.cuh",
-                       fmt::format("product_tiled<{}, {}, Out>(p)", left, right),
-                       {parts * problem.batches * row_tiles * column_tiles, 32 * tile.warps,
-                        2 * (tile.rows + tile.columns) * (bytes + 16)});
+  return writer.finish(
+      "product_tiled.cuh", fmt::format("product_tiled<{}, {}, Out>(p)", left, right),
+      {parts * problem.batches * row_tiles * column_tiles, 32 * tile.warps,
+       2 * (tile.rows + tile.columns) * (bytes + 16), 1,
+       size_of(problem.arithmetic.element) <= 4 && is_plain(problem) ? tile.resident : 1});
 }
 
 double cost(const Site& site, const Problem& problem, const Tile& tile) {
@@ -180,7 +194,7 @@ void offer_tiled_product(const Site& site, Choices& choices) {
     return;
   const Problem problem(site, *stage);
   for (const Tile& tile : kTiles) {
-    if (size_of(problem.arithmetic.element) == 8 && tile.rows * tile.columns > 128 * 64) continue;
+    if (size_of(problem.arithmetic.element) == 8 && tile.rows * tile.columns > 64 * 64) continue;
     choices.push_back({fmt::format("{} {}x{}", problem.arithmetic.on_tensor_cores ? "mma" : "fma",
                                    tile.rows, tile.columns),
                        cost(site, problem, tile), [=] { return generate(site, problem, tile); }});

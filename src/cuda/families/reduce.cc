@@ -91,12 +91,17 @@ void offer_reduce(const Site& site, Choices& choices) {
   const int64_t filling = ceil_div(int64_t{1024} * site.target().multiprocessors, teams);
   const int64_t wanted =
       std::min(ceil_div(loads, 2), std::max<int64_t>(filling, r.keeps_columns ? 1 : 32));
-  const int across = r.keeps_columns ? 4 : 1;
-  const int widest = static_cast<int>(std::bit_ceil(std::min<uint64_t>(wanted, 512 / across)));
-  // One that stays inside a warp needs no barrier.
-  for (const int team : std::set{widest, std::min(widest, 32 / across)}) {
-    choices.push_back({fmt::format("reduce by {}", team), team == widest ? 0.0 : 1.0,
-                       [=] { return generate(site, r, std::max(128, team * across), team); }});
+  std::set<std::pair<int, int>> shapes;
+  for (const int across : r.keeps_columns ? std::vector{4, 32} : std::vector{1}) {
+    const int widest = static_cast<int>(std::bit_ceil(std::min<uint64_t>(wanted, 512 / across)));
+    // A team that stays inside a warp needs no barrier.
+    for (const int team : {widest, std::min(widest, 32 / across)}) {
+      const int threads = std::max(128, team * across);
+      if (!shapes.emplace(threads, team).second) continue;
+      choices.push_back({fmt::format("reduce by {} of {}", team, threads),
+                         team == widest ? 0.0 : 1.0,
+                         [=] { return generate(site, r, threads, team); }});
+    }
   }
 }
 

@@ -17,6 +17,25 @@ DEVICE void transpose_quad(Pack<uint32, 4>& words) {
   }
 }
 
+/// Trades a quad's pairs of columns so that each lane has 8 adjacent ones, in the operands'
+/// precision.
+template <class Operand>
+DEVICE Pack<float, 8> to_adjacent(Pack<float, 8> values) {
+  if constexpr (kIsHalf<Operand>) {
+    auto vector = Raw<Operand, 8>::from(values);
+    transpose_quad(vector.bits);
+    return vector.template as<float>();
+  } else {
+    UNROLL for (int odd = 0; odd < 2; ++odd) {
+      Pack<uint32, 4> words;
+      UNROLL for (int i = 0; i < 4; ++i) words[i] = __float_as_uint(values[2 * i + odd]);
+      transpose_quad(words);
+      UNROLL for (int i = 0; i < 4; ++i) values[2 * i + odd] = __uint_as_float(words[i]);
+    }
+    return values;
+  }
+}
+
 /// `Bias`, unless None, and `Out` are indexed by (batch, head, query, column). The bias comes two
 /// columns at a time, and results go eight at a time.
 template <class Bias, class Out, int kKeys, int kValues, class P>
@@ -98,14 +117,12 @@ class OnlineSoftmax {
       const float scale = P::kZeroesMaskedRows && total == 0.0F ? 0.0F : __frcp_rn(total);
       const int query = query_ + 8 * half;
       UNROLL for (int group = 0; group < ceil_div(P::kValueSize, 32); ++group) {
-        const Pack<float, 8> values = results_of(sums[group / 2], group % 2, half);
-        Raw<typename P::Operand, 8> vector;
-        UNROLL for (int i = 0; i < 4; ++i) vector.bits[i] =
-            pair_of<typename P::Operand>(values[2 * i] * scale, values[2 * i + 1] * scale);
-        transpose_quad(vector.bits);
+        Pack<float, 8> values = results_of(sums[group / 2], group % 2, half);
+        UNROLL for (int i = 0; i < 8; ++i) values[i] *= scale;
+        values = to_adjacent<typename P::Operand>(values);
         const int first = group * 32 + threadIdx.x % 4 * 8;
         if (query < p.queries && first < P::kValueSize)
-          ::finish<Out>(p, {batch_, head_, query, first}, vector.template as<float>());
+          ::finish<Out>(p, {batch_, head_, query, first}, values);
       }
     }
   }

@@ -110,6 +110,16 @@ class TileLoader {
   bool inside_[kCount];
 };
 
+/// Which of a block's 8 rows and 4 sets of columns a lane's sums are. Tensor cores dictate theirs.
+/// For FMA, close lanes share both operands' addresses, which lets shared memory serve them at
+/// once.
+template <class P>
+DEVICE int2 lane_place() {
+  const int lane = threadIdx.x % 32;
+  if constexpr (kSame<typename P::Operand, None>) return {lane % 2 + lane / 8 * 2, lane / 2 % 4};
+  return {lane / 4, lane % 4};
+}
+
 /// Adds a tile's depth to a warp's sums. `a` and `b` are the warp's first rows.
 template <class P, class Sum, int kBlocks, int kSums>
 DEVICE void multiply_tile(Sum (&sums)[kBlocks][kSums], const char* a, const char* b) {
@@ -125,15 +135,18 @@ DEVICE void multiply_tile(Sum (&sums)[kBlocks][kSums], const char* a, const char
       multiply_warp<typename P::Operand>(sums, left, b + k, P::kPitch);
     }
   } else {
+    const auto [my_row, my_columns] = lane_place<P>();
     using Chunk = Pack<Element, 16 / sizeof(Element)>;
-    UNROLL for (int k = 0; k < kBytes; k += 16) {
+
+#pragma unroll 1
+    for (int k = 0; k < kBytes; k += 16) {
       Chunk left[kBlocks][2];
       UNROLL for (int row = 0; row < 2 * kBlocks; ++row) {
-        left[row / 2][row % 2] = read<Chunk>(a + (row * 8 + lane / 4) * P::kPitch + k);
+        left[row / 2][row % 2] = read<Chunk>(a + (row * 8 + my_row) * P::kPitch + k);
       }
       UNROLL for (int column = 0; column < kSums / 2; ++column) {
         const auto right =
-            read<Chunk>(b + (column / 2 * 8 + lane % 4 * 2 + column % 2) * P::kPitch + k);
+            read<Chunk>(b + (column / 2 * 8 + my_columns * 2 + column % 2) * P::kPitch + k);
         UNROLL for (int i = 0; i < 16 / sizeof(Element); ++i) {
           UNROLL for (int row = 0; row < 2 * kBlocks; ++row) {
             sums[row / 2][column / 2 * 4 + row % 2 * 2 + column % 2] +=
@@ -160,7 +173,8 @@ DEVICE void product_tiled(const P& p) {
   const Index part = peel(batch, p.parts);
   const Index first_depth = part * p.part_depth,
               end_depth = smaller<Index>(first_depth + p.part_depth, p.depth);
-  const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+  const int warp = threadIdx.x / 32;
+  const int2 mine = lane_place<P>();
   const int warp_row = warp / kWarpsN * kBlocks * 16, warp_column = warp % kWarpsN * kColumns;
 
   TileLoader<Left, P::kTileM, false, P::kLeftTransposed, P> left;
@@ -186,9 +200,9 @@ DEVICE void product_tiled(const P& p) {
   }
 
   UNROLL for (int group = 0; group < kColumns / 32; ++group) {
-    const Index column = first_column + warp_column + group * 32 + lane % 4 * 8;
+    const Index column = first_column + warp_column + group * 32 + mine.y * 8;
     if (column >= p.columns) continue;
-    const auto row_of = [&](int i) { return first_row + warp_row + i * 8 + lane / 4; };
+    const auto row_of = [&](int i) { return first_row + warp_row + i * 8 + mine.x; };
     const auto at = [&](Index row) {
       return P::kGrouped ? typename Out::At{part, row, batch, column}
                          : typename Out::At{part, batch, row, column};

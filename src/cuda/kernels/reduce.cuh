@@ -15,24 +15,39 @@ struct Part {
         end(smaller<Index>(first + p.part_length, p.length)) {}
 };
 
+/// Combines the values at `first`, `first + step`, ... in batches whose loads are in flight
+/// together.
+template <class Combine, class In, class P, class Index, class At>
+DEVICE auto combine_run(const P& p, Index first, Index end, Index step, At at) {
+  constexpr int kBatch = sizeof(typename In::Fetched) <= 16 ? 8 : 4;
+  auto total = splat<In::kWidth>(Combine::template identity<typename In::Value>());
+#pragma unroll 1
+  for (; first < end; first += kBatch * step) {
+    typename In::Fetched fetched[kBatch];
+    UNROLL for (int i = 0; i < kBatch; ++i) {
+      if (first + i * step < end) fetched[i] = In::fetch(p, at(first + i * step));
+    }
+    UNROLL for (int i = 0; i < kBatch; ++i) {
+      if (first + i * step < end)
+        accumulate<Combine>(total, In::apply(p, at(first + i * step), fetched[i]));
+    }
+  }
+  return total;
+}
+
 /// Reduces along the contiguous axis. `In` is indexed by (row, element), `Out` by (part, row).
 template <class Combine, class In, class Out, class P>
 DEVICE void reduce_rows(const P& p) {
   using Index = typename P::Index;
-  using Value = typename In::Value;
   begin_step(p);
   const Part part(p);
   const Index row = part.block * (P::kThreads / P::kTeam) + threadIdx.x / P::kTeam;
   const int member = threadIdx.x % P::kTeam;
   wait_for_inputs(p);
 
-  auto total = splat<In::kWidth>(Combine::template identity<Value>());
-  if (row < p.rows) {
-#pragma unroll 4
-    for (Index i = part.first + member * In::kWidth; i < part.end; i += P::kTeam * In::kWidth) {
-      accumulate<Combine>(total, evaluate<In>(p, {row, i}));
-    }
-  }
+  const auto total = combine_run<Combine, In, P, Index>(
+      p, part.first + member * In::kWidth, row < p.rows ? part.end : 0, P::kTeam * In::kWidth,
+      [&](Index i) { return typename In::At{row, i}; });
   const auto result =
       across_threads<Combine, P::kTeam, 1, P::kThreads>(across_lanes<Combine>(total));
   if (row < p.rows && member == 0) finish<Out>(p, {part.number, row, 0}, result);
@@ -51,13 +66,9 @@ DEVICE void reduce_columns(const P& p) {
   const int member = threadIdx.x / kAcross;
   wait_for_inputs(p);
 
-  auto total = splat<In::kWidth>(Combine::template identity<typename In::Value>());
-  if (row < p.rows) {
-#pragma unroll 4
-    for (Index i = part.first + member; i < part.end; i += P::kTeam) {
-      accumulate<Combine>(total, evaluate<In>(p, {row, i, column}));
-    }
-  }
+  auto total = combine_run<Combine, In, P, Index>(
+      p, part.first + member, row < p.rows ? part.end : 0, P::kTeam,
+      [&](Index i) { return typename In::At{row, i, column}; });
   total = across_threads<Combine, P::kTeam, kAcross, P::kThreads>(total);
   if (row < p.rows && member == 0) finish<Out>(p, {part.number, row, column}, total);
 }
