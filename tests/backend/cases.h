@@ -25,5 +25,6 @@ Cases row_cases();
 Cases product_cases();
 Cases convolution_cases();
 Cases attention_cases();
+Cases scale_cases();
 
 }  // namespace stoker::testing

@@ -100,6 +100,11 @@ void Workspace::copy(void* to, const void* from, size_t bytes, Stream stream) {
 }
 
 void Workspace::wait(Stream stream) {
+  if (is_capturing_ && stream != stream_.get()) {
+    fail(
+        "This call must wait for the GPU, so it can't be captured in a CUDA graph. `stoker "
+        "inspect` lists where an engine waits.");
+  }
   const Device::Scope scope(device_);
   check(cu().cuStreamSynchronize(static_cast<CUstream>(stream)), "finish a run");
 }

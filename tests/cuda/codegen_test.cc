@@ -1,0 +1,123 @@
+// What the CUDA back end decides before it needs a GPU.
+
+#include <gmock/gmock.h>
+
+#include <cstdlib>
+#include <filesystem>
+#include <numeric>
+
+#include "cuda/cache.h"
+#include "cuda/families/families.h"
+#include "cuda/fusion_rules.h"
+#include "cuda/merges/merges.h"
+#include "stoker/error.h"
+#include "support/network.h"
+
+namespace stoker::testing {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::StartsWith;
+
+/// The anchors of each step, and the name of its cheapest kernel.
+std::vector<std::string> steps_of(Network& net, const std::string& target,
+                                  Precision precision = Precision::fp16) {
+  const cuda::Settings settings{cuda::Target::named(target), precision};
+  program::Program program =
+      program::lower(passes::optimize(net.finish()), cuda::fusion_rules(settings), {});
+  cuda::merge_steps(settings, program);
+  std::vector<std::string> steps;
+  for (const program::Step& step : program.steps) {
+    std::string& text = steps.emplace_back();
+    for (const program::Stage& stage : step.stages)
+      text += std::string(stage.anchor ? ir::name_of(*stage.anchor) : "Copy") + " ";
+    text += cuda::choices_for({settings, program, step}).at(0).name;
+  }
+  return steps;
+}
+
+TEST(Merges, AStemTakesItsPoolAndAProjectionJoinsItsBlock) {
+  Network net;
+  const Value stem = relu(conv(net.normal({1, 64, 64, 3}), 64, {.size = 7, .stride = 2}));
+  const Value x = pool(Combine::max, stem, {.size = 3, .stride = 2});
+  net.output("y", relu(conv(relu(conv(x, 128, {.size = 3, .stride = 2})), 256) +
+                       conv(x, 256, {.stride = 2})));
+  EXPECT_THAT(steps_of(net, "sm_90a"),
+              ElementsAre(StartsWith("Conv Pool patch"), StartsWith("Conv "),
+                          StartsWith("Conv Conv wgmma")));
+}
+
+TEST(Merges, ASqueezeAndExciteGateIsOneStep) {
+  Network net;
+  const Value x = silu(depthwise(net.normal({1, 14, 14, 96}), {.size = 3}));
+  net.output("y", conv(x * sigmoid(conv(silu(conv(mean(x, {1, 2}), 4)), 96)), 24));
+  EXPECT_THAT(steps_of(net, "sm_90a"),
+              ElementsAre(StartsWith("Copy"), StartsWith("Conv Reduce depthwise"),
+                          StartsWith("Reduce Conv Conv gate"), StartsWith("Conv wgmma")));
+}
+
+void add_normed_layers(Network& net) {
+  const Value x = layer_norm(linear(net.normal({64, 64}), 128));
+  net.output("y", linear(gelu(linear(x, 256)), 128) + x);
+}
+
+TEST(Merges, ANormBetweenProductsIsNoStepOnHopper) {
+  Network net;
+  add_normed_layers(net);
+  EXPECT_THAT(steps_of(net, "sm_90a"),
+              ElementsAre(StartsWith("Copy"), StartsWith("MatMul Reduce wgmma"),
+                          StartsWith("Reduce MatMul wgmma"), StartsWith("Reduce MatMul wgmma")));
+}
+
+TEST(Merges, OtherTargetsKeepTheNorm) {
+  Network net;
+  add_normed_layers(net);
+  EXPECT_THAT(steps_of(net, "sm_80"), ::testing::Contains(StartsWith("Normalize rows")));
+}
+
+TEST(Merges, ALongSumWithFewResultsIsSplit) {
+  Network net;
+  net.output("y", linear(net.normal({4, 4096}), 64));
+  EXPECT_THAT(steps_of(net, "sm_90a", Precision::fp32),
+              ElementsAre(StartsWith("MatMul fma"), StartsWith("Reduce")));
+}
+
+TEST(Weights, RowsAreInterleavedAndPaddedWithZeros) {
+  std::vector<double> values(32);
+  std::iota(values.begin(), values.end(), 1);
+  const cuda::Weights weights{.source = ir::Literal::from_floats(DataType::float32, {32}, values),
+                              .shape = {32, 1},
+                              .strides = {1, 0},
+                              .type = DataType::int8,
+                              .packed_strides = {2, 1},
+                              .rows = 32,
+                              .pitch = 2,
+                              .interleave_rows = true};
+  const ir::Literal packed{DataType::int8, {64}, weights.pack()};
+  EXPECT_THAT(packed.as<int8_t>().first(8), ElementsAre(1, 0, 2, 0, 9, 0, 10, 0));
+}
+
+TEST(Target, AnUnknownNameIsRefused) {
+  for (const char* name : {"", "sm_", "sm_52", "sm_80a", "h100", "sm_90 "})
+    EXPECT_THROW(cuda::Target::named(name), Error) << name;
+}
+
+TEST(Cache, DamageIsAMissAndSavedEntriesNeedNoFolder) {
+  const std::filesystem::path folder = ::testing::TempDir() + "stoker_cache_test";
+  setenv("STOKER_CACHE", folder.c_str(), 1);
+  const std::string key(32, 'a');
+  cuda::Cache cache;
+  cache.store(key, "binary");
+  EXPECT_EQ(cache.find(key), "binary");
+  std::filesystem::resize_file(folder / (key + ".entry"), 35);
+  EXPECT_EQ(cache.find(key), std::nullopt);
+
+  cache.keep(key, "kept");
+  std::filesystem::remove_all(folder);
+  cuda::Cache restored;
+  restored.restore(cache.save());
+  EXPECT_EQ(restored.find(key), "kept");
+}
+
+}  // namespace
+}  // namespace stoker::testing

@@ -1,0 +1,1 @@
+stoker_test(program stoker_program stoker_test_support)
