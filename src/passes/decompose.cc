@@ -1,5 +1,6 @@
 // The definitions of the compound primitives in terms of the others.
 
+#include <algorithm>
 #include <limits>
 
 #include "builder/formulas.h"
@@ -51,8 +52,44 @@ class Decomposer {
     return cast(powers / reduce(Combine::sum, powers, {op.axis}), x.element());
   }
 
+  /// A mean whose reads are dense. Where a kept axis comes shortly before the last, as in a group
+  /// norm, the last is left to a second, small sum.
+  static Value dense_mean(Value x, Axes axes) {
+    constexpr int64_t kShortRun = 16;
+    const int last = x.rank() - 1;
+    const bool is_interleaved = axes.size() > 1 && axes.back() == last && axes.end()[-2] < last - 1;
+    if (!is_interleaved || !Dim(kShortRun - 1).is_at_least(x.dim(last))) return mean(x, axes);
+    axes.pop_back();
+    return mean(mean(x, axes), {last});
+  }
+
+  /// Takes both moments in one pass. They are taken about the first element, not about zero, so
+  /// that their difference doesn't cancel where the mean is large.
+  static Value standardize(const Normalize& op, Value x) {
+    Value pivot = x;
+    for (const int axis : op.axes) pivot = slice(pivot, axis, 0, 1);
+    const Value y = x - pivot;
+
+    const int added = op.axes.front();
+    Shape pair(x.rank() + 1, 1);
+    pair[added] = 2;
+    const Value is_second = cast(reshape(iota(x.builder(), 2), pair), DataType::boolean);
+    const Value base = unsqueeze(y, added);
+    Axes axes = op.axes;
+    for (int& axis : axes) ++axis;
+    const Value moments = dense_mean(base * select(is_second, base, scalar_like(y, 1)), axes);
+    const auto moment = [&](int index) { return squeeze(slice(moments, added, index, 1), added); };
+
+    const Value variance = map(Function::relu, {moment(1) - moment(0) * moment(0)});
+    return (y - moment(0)) * map(Function::rsqrt, {variance + op.epsilon});
+  }
+
   static Value normalize(const Normalize& op, Value x) {
     Value y = widened(x);
+    const auto is_filled = [&](int axis) { return x.builder().proves_at_most(1, x.dim(axis)); };
+    if (op.center && !op.axes.empty() && std::ranges::all_of(op.axes, is_filled)) {
+      return cast(standardize(op, y), x.element());
+    }
     if (op.center) y = y - mean(y, op.axes);
     return cast(y * map(Function::rsqrt, {mean(y * y, op.axes) + op.epsilon}), x.element());
   }

@@ -44,7 +44,9 @@ std::span<const Rewrite> pipeline() {
       STOKER_REWRITE(regroup_concats),
       STOKER_REWRITE(rejoin_slices),
       STOKER_REWRITE(distribute_over_concat),
+      STOKER_REWRITE(gather_rows),
       STOKER_REWRITE(sink_reshapes),
+      STOKER_REWRITE(sink_gathers),
       // What is now adjacent folds, and weights are merged once they are final.
       STOKER_REWRITE(fold_padding),
       STOKER_REWRITE(fold_norm_scales),
@@ -52,6 +54,7 @@ std::span<const Rewrite> pipeline() {
       STOKER_REWRITE(merge_siblings),
       // Last come the choices of how to compute what is left.
       STOKER_REWRITE(multiply_patches),
+      STOKER_REWRITE(fold_spreads),
       STOKER_REWRITE(hoist_slices),
   };
 #undef STOKER_REWRITE

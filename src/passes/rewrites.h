@@ -31,6 +31,14 @@ ir::Graph permute_weights(const ir::Graph& graph);
 /// Moves each Reshape towards the outputs, so that elementwise work sits directly on its anchor.
 ir::Graph sink_reshapes(const ir::Graph& graph);
 
+/// Moves of whole rows that no strides can express, such as cutting an image into windows, become
+/// one Gather, which goes before a norm that precedes them.
+ir::Graph gather_rows(const ir::Graph& graph);
+
+/// Work on reordered rows is done in their earlier order, so that it joins the product before it
+/// and the Gather meets the next one.
+ir::Graph sink_gathers(const ir::Graph& graph);
+
 /// Merges a Concat into the only one that reads it, and builds each on an earlier one with the same
 /// first parts. A list of features that keeps growing then needs just one buffer.
 ir::Graph regroup_concats(const ir::Graph& graph);
@@ -56,6 +64,10 @@ ir::Graph merge_siblings(const ir::Graph& graph);
 
 /// A convolution of a few channels whose windows don't overlap becomes a product of its patches.
 ir::Graph multiply_patches(const ir::Graph& graph);
+
+/// A transposed convolution becomes an ordinary one with more channels, which multiplies no zeros
+/// between the inputs, and a Gather.
+ir::Graph fold_spreads(const ir::Graph& graph);
 
 /// Where only a Slice of a value is used, such as one token's, computes only that part.
 ir::Graph hoist_slices(const ir::Graph& graph);

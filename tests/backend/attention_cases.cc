@@ -127,6 +127,16 @@ Cases attention_cases() {
       {"attention_masked_rows", masked_rows},
       {"transformer_post_norm_open", post_norm_layer, {{1, 32}, {2, 17}, {1, 1}}},
       {"transformer_pre_norm", pre_norm_layer},
+      {"transformer_shifted_windows",
+       [](Network& net) -> Outputs {
+         const Value x = linear(net.normal({9, 4, 4, 16}), 64);
+         return {layer_norm(window_block(window_block(x, 0), 1))};
+       }},
+      {"transformer_windows_open",
+       [](Network& net) -> Outputs {
+         return {window_block(net.normal({net.symbol("batch"), 4, 4, 32}), 1)};
+       },
+       {{3}, {1}, {0}}},
   };
 }
 

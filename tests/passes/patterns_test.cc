@@ -193,6 +193,55 @@ TEST_F(Optimizing, PatchesOfAnInterleavedImageAreMultiplied) {
   EXPECT_EQ(nodes(y), "Reshape Transpose Reshape MatMul add");
 }
 
+TEST_F(Optimizing, ATransposedConvolutionMultipliesNoZeros) {
+  const Value x = net_.normal({2, batch_, 4, 3});
+  std::vector<Value> results;
+  for (const int64_t spread : {2, 3}) {
+    for (const int64_t size : {1, 2, 3, 4, 7}) {
+      for (int64_t before = 0; before < size; ++before) {
+        for (const int64_t after : {size / 2, size - 1, size + 1}) {
+          if (before + after + 1 < size) continue;
+          const Value y =
+              conv(x, 2, {.size = size, .spread = spread, .before = before, .after = after});
+          results.push_back(reshape(y, {product(y.shape())}));
+        }
+      }
+    }
+  }
+  nodes(concat(results, 0));
+  EXPECT_THAT(text(optimized_), HasSubstr("spread=[1, 1]"));
+  EXPECT_THAT(text(optimized_), Not(::testing::ContainsRegex("spread=.[23]")));
+}
+
+TEST_F(Optimizing, ShiftedWindowsAreGatheredOnceForEachBlock) {
+  const Value y = window_block(window_block(net_.normal({2, 4, 4, 16}), 0), 1);
+  const std::string block =
+      "Reshape Gather Normalize MatMul add Reshape Attention MatMul add Gather add Normalize "
+      "MatMul add gelu MatMul add add ";
+  EXPECT_EQ(nodes(layer_norm(y)), block + block + "Reshape Gather Normalize mul add");
+}
+
+TEST_F(Optimizing, WindowsThatStayAreGatheredOnlyAtTheEnds) {
+  const Value y = window_block(window_block(net_.normal({2, 4, 4, 16}), 1), 1);
+  const std::string names = nodes(layer_norm(y));
+  const size_t second_block = names.find("gelu");
+  EXPECT_EQ(names.find("Gather", second_block), names.rfind("Gather")) << names;
+}
+
+TEST_F(Optimizing, WindowsOfAnOpenBatchAreGatheredBeforeTheirNorm) {
+  EXPECT_THAT(nodes(window_block(net_.normal({batch_, 4, 4, 16}), 1)),
+              ::testing::StartsWith("Reshape Gather Normalize MatMul"));
+}
+
+TEST_F(Optimizing, NeighbouringPixelsAreJoinedByAGather) {
+  const Value x = net_.normal({2, 4, 6, 8});
+  const auto corner = [&](int row, int column) {
+    return slice(slice(x, 1, row, 2, 2), 2, column, 3, 2);
+  };
+  EXPECT_EQ(nodes(layer_norm(join({corner(0, 0), corner(1, 0), corner(0, 1), corner(1, 1)}, 3))),
+            "Reshape Gather Normalize mul add Reshape");
+}
+
 TEST_F(Optimizing, NestedConcatsMerge) {
   EXPECT_EQ(nodes(join({join({tokens(), tokens()}, 1), tokens()}, 1)), "Concat");
 }
@@ -254,6 +303,19 @@ TEST_F(Optimizing, AFoldedLayerNamesEveryNodeInIt) {
   net_.begin_origin({"norm", "BatchNormalization"});
   EXPECT_EQ(nodes(y * per_channel(y)), "Conv add Transpose");
   EXPECT_THAT(text(optimized_), ::testing::ContainsRegex("= Conv[^\n]*# conv and 1 more"));
+}
+
+TEST(Decomposing, AGroupNormReadsItsInputOnceForBothMomentsWhateverItsMean) {
+  Network net;
+  const Value x = map(Function::round, {net.normal({2, 5, 6, 3, 16}) * 4}) + 30000;
+  net.output("y", net.add(Normalize{{1, 2, 4}, 1e-5, true}, {x}));
+  const std::vector<Literal> inputs = net.draw_inputs({});
+  const Graph graph = net.finish();
+  const Graph spelled = passes::decompose(graph, [](const Op&, auto) { return false; });
+  EXPECT_EQ(std::ranges::count_if(spelled.nodes, &Node::as<Reduce>), 1);
+  EXPECT_EQ(difference(reference::evaluate(spelled, inputs)[0],
+                       reference::evaluate(graph, inputs)[0], Precision::fp32),
+            "");
 }
 
 TEST(Decomposing, LeavesOnlyWhatIsAccepted) {

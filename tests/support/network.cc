@@ -113,4 +113,22 @@ Value pool(Combine combine, Value x, const Square& square) {
   return x.builder().add(ir::Pool{combine, square.window(x.rank() - 2)}, {x});
 }
 
+Value window_block(Value x, int64_t shift) {
+  const int64_t width = x.dim(-1).value();
+  const auto roll = [](Value y, int64_t by) {
+    for (const int axis : {1, 2}) {
+      if (by % 4 != 0) y = join({slice(y, axis, by, 4 - by), slice(y, axis, 0, by)}, axis);
+    }
+    return y;
+  };
+  const auto shuffle = [&](Value y, const Shape& shape) {
+    return reshape(transpose(reshape(y, {x.dim(0), 2, 2, 2, 2, width}), {0, 1, 3, 2, 4, 5}), shape);
+  };
+  const Value windows = shuffle(roll(layer_norm(x), shift), {x.dim(0) * 4, 4, width});
+  const Value q = unsqueeze(linear(windows, width), 1);
+  const Value mixed = squeeze(x.builder().add(ir::Attention{0.25, false}, {q, q, q}), 1);
+  x = x + roll(shuffle(linear(mixed, width), x.shape()), 4 - shift);
+  return x + linear(gelu(linear(layer_norm(x), 2 * width)), width);
+}
+
 }  // namespace stoker::testing

@@ -55,6 +55,8 @@ Value softmax(Value x, int axis);
 Value biased(Value x);
 Value linear(Value x, int64_t features);
 Value layer_norm(Value x);
+/// Attention within 2 x 2 windows of [N, 4, 4, C], which are first shifted, and a perceptron.
+Value window_block(Value x, int64_t shift);
 
 /// A window that is the same along each spatial axis.
 struct Square {
