@@ -110,7 +110,10 @@ Value coordinate(Value x, int axis) {
 
 Value pick(Value x, int axis, const Dim& index) { return squeeze(slice(x, axis, index, 1), axis); }
 
-Value flip(Value x, int axis) { return slice(x, axis, x.dim(axis) - 1, x.dim(axis), -1); }
+Value flip(Value x, int axis) {
+  const Dim& extent = x.dim(checked_axis(axis, x.rank()));
+  return slice(x, axis, extent - 1, extent, -1);
+}
 
 Value swap_last(Value x) { return move_axis(x, -1, -2); }
 

@@ -58,7 +58,7 @@ Values split(Value x, int axis, const Shape& lengths) {
     require_at_most(x, 0, length, "a part's length must not be negative");
     total = total + length;
   }
-  require_equal(x, total, x.dim(axis), "the parts must add up to the axis");
+  require_equal(x, total, x.dim(checked_axis(axis, x.rank())), "the parts must add up to the axis");
   Values parts;
   Dim start;
   for (const Dim& length : lengths) {
@@ -69,7 +69,7 @@ Values split(Value x, int axis, const Shape& lengths) {
 }
 
 Values unstack(Value x, int axis) {
-  const int64_t count = fixed(x.dim(axis), "the length of a list");
+  const int64_t count = fixed(x.dim(checked_axis(axis, x.rank())), "the length of a list");
   Values parts = split(x, axis, chunks(count, 1, count));
   for (Value& part : parts) part = squeeze(part, axis);
   return parts;

@@ -1,5 +1,6 @@
 """ONNX's own node tests. Run as a script, it writes them to a folder for `onnx_cases`."""
 
+import contextlib
 import subprocess
 import sys
 import warnings
@@ -12,6 +13,8 @@ import onnx
 import pytest
 from onnx.backend.test.case.node import collect_testcases
 from onnx.backend.test.case.test_case import TestCase as Case
+
+import stoker
 
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
@@ -66,6 +69,39 @@ def test_node_tests(cases: Path, device: str) -> None:
     assert {n: v for n, v in failed.items() if not any(fnmatch(n, p) for p in patterns)} == {}
     assert [p for p in patterns if not any(fnmatch(name, p) for name in failed)] == []
     assert len(failed) <= 0.03 * len(verdicts)
+
+
+def spoiled(model: onnx.ModelProto) -> Iterator[onnx.ModelProto]:
+    """Copies in which one input has another shape, or one attribute is missing or wrong."""
+
+    def copy() -> onnx.ModelProto:
+        return onnx.load_from_string(model.SerializeToString())
+
+    for index in range(len(model.graph.input)):
+        for shape in ([], [2], [0, 1], [2] * 5):
+            axes = (other := copy()).graph.input[index].type.tensor_type.shape
+            axes.ClearField("dim")
+            for extent in shape:
+                axes.dim.add(dim_value=extent)
+            yield other
+    for index in range(len(model.graph.node[0].attribute)):
+        for values in ([], [0], [-7], [2**62]):
+            attribute = (other := copy()).graph.node[0].attribute[index]
+            attribute.ClearField("i")
+            attribute.ints[:] = values
+            yield other
+
+
+def test_each_operator_survives_wrong_operands(cases: Path, tmp_path: Path) -> None:
+    """It builds, or raises Error."""
+    models = (onnx.load(path) for path in sorted(cases.glob("*/model.onnx")))
+    by_operator = {m.graph.node[0].op_type: m for m in models if len(m.graph.node) == 1}
+    assert len(by_operator) > 150
+    for model in by_operator.values():
+        for other in spoiled(model):
+            onnx.save(other, tmp_path / "m.onnx")
+            with contextlib.suppress(stoker.Error):
+                stoker.build(tmp_path / "m.onnx", device="cpu")
 
 
 def test_the_documented_operators_are_those_in_the_code() -> None:

@@ -74,7 +74,8 @@ Value dft(const Node& n) {
   if (!axis) axis = dim_value(n.builder(), n.opset() < 20 ? 1 : -2);
   const bool inverse = n.flag("inverse"), onesided = n.flag("onesided");
   const Value grouped = around_axis(x, axis);
-  const Dim count = grouped.dim(1), inner = floor_div(grouped.dim(2), x.dim(-1));
+  const Dim& count = grouped.dim(1);
+  const Dim inner = floor_div(grouped.dim(2), x.dim(-1));
   const Dim length = n.optional(1) ? extent_of(n[1]) : inverse && onesided ? count * 2 - 2 : count;
   const Dim half = floor_div(length, 2) + 1;
 

@@ -24,7 +24,8 @@ Dim bound(const Dim& given, const Dim& extent, const Dim& least, const Dim& most
 Value slice_by_shapes(Value x, int axis, const Dim& start, const Dim& end, int64_t step) {
   if (step == 0) fail("its step is 0");
   step = std::clamp(step, -kMaxElements, kMaxElements);
-  const Dim extent = x.dim(axis), most = step > 0 ? extent : extent - 1;
+  const Dim& extent = x.dim(axis);
+  const Dim most = step > 0 ? extent : extent - 1;
   // TensorFlow's exporter writes a billion for "to the end".
   const bool is_endless = step > 0 && !extent.is_constant() && end == 1'000'000'000;
   if (is_endless) {
@@ -38,7 +39,7 @@ Value slice_by_shapes(Value x, int axis, const Dim& start, const Dim& end, int64
 
 /// The same rule on tensors, so that the host needs to know only the result's length.
 Value slice_by_data(Value x, int axis, Value start, Value end, Value step) {
-  const Dim extent = x.dim(axis);
+  const Dim& extent = x.dim(axis);
   const Value backwards = as_index(step < 0.0), most = -backwards + extent;
   const Value first = minimum(maximum(wrap_index(start, extent), 0.0), most);
   const Value stop = minimum(maximum(wrap_index(end, extent), -backwards), most);
