@@ -170,9 +170,9 @@ struct Normalize {
   STOKER_RECORD(Normalize, axes, epsilon, center)
 };
 
-/// (q [B, H, M, D], k [B, H, N, D], v [B, H, N, E], optional bias [B, H, M, N]) gives
-/// softmax(scale * q k' + bias) v. A row whose scores are all -inf gives zeros if
-/// `zero_masked_rows`, else NaN.
+/// (q [B, H, M, D], k [B, G, N, D], v [B, G, N, E], optional bias [B, H, M, N]) gives
+/// softmax(scale * q k' + bias) v. Each run of H / G heads shares keys and values. A row whose
+/// scores are all -inf gives zeros if `zero_masked_rows`, else NaN.
 struct Attention {
   double scale;
   bool zero_masked_rows;

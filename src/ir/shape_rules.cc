@@ -178,8 +178,12 @@ class Rules {
     const Shape& q = query.shape;
     const Dim& keys = at(1).shape[2];
     const Dim& width = at(2).shape[3];
-    expect(at(1).shape == Shape{q[0], q[1], keys, q[3]}, "the keys don't fit the queries");
-    expect(at(2).shape == Shape{q[0], q[1], keys, width}, "the values don't fit the keys");
+    const Dim& groups = at(1).shape[1];
+    expect(groups == q[1] || (groups.is_constant() && q[1].is_constant() && groups.value() > 0 &&
+                              q[1].value() > 0 && q[1].is_multiple_of(groups.value())),
+           "the heads don't form equal groups");
+    expect(at(1).shape == Shape{q[0], groups, keys, q[3]}, "the keys don't fit the queries");
+    expect(at(2).shape == Shape{q[0], groups, keys, width}, "the values don't fit the keys");
     expect(operands_.size() == 3 || at(3).shape == Shape{q[0], q[1], q[2], keys},
            "the bias doesn't fit the scores");
     return {query.element, {q[0], q[1], q[2], width}};

@@ -53,14 +53,16 @@ class Decomposer {
   }
 
   /// A mean whose reads are dense. Where a kept axis comes shortly before the last, as in a group
-  /// norm, the last is left to a second, small sum.
+  /// norm, a second, small sum takes the last. It takes the first too, which gives the first sum
+  /// many results to work on at once.
   static Value dense_mean(Value x, Axes axes) {
-    constexpr int64_t kShortRun = 16;
+    constexpr int64_t kShortRun = 16, kLongRun = 32;
     const int last = x.rank() - 1;
     const bool is_interleaved = axes.size() > 1 && axes.back() == last && axes.end()[-2] < last - 1;
     if (!is_interleaved || !Dim(kShortRun - 1).is_at_least(x.dim(last))) return mean(x, axes);
-    axes.pop_back();
-    return mean(mean(x, axes), {last});
+    Axes first(axes.begin(), axes.end() - 1);
+    if (first.size() > 1 && x.dim(first.back()).is_at_least(kLongRun)) first.erase(first.begin());
+    return mean(mean(x, first), axes);
   }
 
   /// Takes both moments in one pass. They are taken about the first element, not about zero, so
@@ -95,7 +97,14 @@ class Decomposer {
   }
 
   Value attention(const Attention& op, Value x) const {
-    const Value keys = move_axis(widened(x.operand(1)), -1, -2);
+    const auto for_each_head = [&](Value y) {
+      if (y.dim(1) == x.dim(1)) return widened(y);
+      const Dim group = floor_div(x.dim(1), y.dim(1).value());
+      return reshape(
+          broadcast(unsqueeze(widened(y), 2), {y.dim(0), y.dim(1), group, y.dim(2), y.dim(3)}),
+          {y.dim(0), x.dim(1), y.dim(2), y.dim(3)});
+    };
+    const Value keys = move_axis(for_each_head(x.operand(1)), -1, -2);
     Value scores = matmul(widened(x.operand(0)), keys) * op.scale;
     if (x.node().inputs.size() > 3) scores = scores + widened(x.operand(3));
     Value weights = (*this)(x.builder().add(Softmax{3}, {scores}));
@@ -104,7 +113,7 @@ class Decomposer {
       const Value masked = map(Function::equal, {reduce(Combine::max, scores, {3}), lowest});
       weights = select(masked, scalar_like(weights, 0), weights);
     }
-    return cast(matmul(weights, widened(x.operand(2))), x.element());
+    return cast(matmul(weights, for_each_head(x.operand(2))), x.element());
   }
 
   const Accepts& accepts_;

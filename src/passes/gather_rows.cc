@@ -1,6 +1,4 @@
-#include <algorithm>
-
-#include "ir/axes.h"
+#include "passes/reshapes.h"
 #include "passes/rewrites.h"
 #include "passes/rows.h"
 
@@ -43,21 +41,9 @@ GatheredRows trace(Value x, int depth = 0) {
   return rows;
 }
 
-bool joins_axes(const Shape& from, const Shape& to) {
-  return std::ranges::any_of(group_axes(from, to),
-                             [](const AxisGroup& group) { return group.from.size() > 1; });
-}
-
-/// Axes that are split, reordered and joined, which neither a reader's nor a writer's strides can
-/// do.
-bool is_shuffle(Value x) {
-  if (x.as<Reshape>() == nullptr || !moves_rows(x)) return false;
-  const Value turned = x.operand(0);
-  if (turned.as<Transpose>() == nullptr || !moves_rows(turned)) return false;
-  const Value split = turned.operand(0);
-  return split.as<Reshape>() != nullptr && moves_rows(split) &&
-         joins_axes(turned.shape(), x.shape()) &&
-         joins_axes(split.shape(), split.operand(0).shape());
+bool shuffles_rows(Value x) {
+  return is_shuffle(x) && moves_rows(x) && moves_rows(x.operand(0)) &&
+         moves_rows(x.operand(0).operand(0));
 }
 
 /// The rows of a Concat that lays slices of one value side by side, with an axis for the slices.
@@ -94,7 +80,7 @@ Value take_early(const Site& site, const GatheredRows& rows) {
 Value gather_moves(const Site& site) {
   const Value x = site.value;
   std::optional<GatheredRows> rows;
-  if (is_shuffle(x) ||
+  if (shuffles_rows(x) ||
       (x.as<Gather>() != nullptr && moves_rows(x) && GatheredRows::of(x.operand(0)))) {
     rows = trace(x);
   } else {

@@ -35,11 +35,27 @@ Value redo(Value x, Value whole) {
   return x.builder().add(x.node().op, operands);
 }
 
+/// The two halves of the last axis, swapped by a view. Unlike a Gather, that reads whole vectors.
+Value swap_halves(const std::vector<Value>& slices) {
+  const Value source = slices[0].operand(0);
+  const Dim half = floor_div(source.dim(-1), 2);
+  if (half * 2 != source.dim(-1) ||
+      slices != std::vector{slice(source, -1, half, half), slice(source, -1, 0, half)}) {
+    return {};
+  }
+  Shape split = source.shape();
+  split.back() = 2;
+  split.push_back(half);
+  return reshape(slice(reshape(source, split), -2, 1, 2, -1), source.shape());
+}
+
 /// The Concat of slices of one value, as a view or a Gather of it.
 Value join_without_copy(const std::vector<Value>& slices, int axis) {
   const Value source = slices[0].operand(0);
   const Value joined = concat(slices, axis);
   if (joined == source || joined.as<Slice>() != nullptr) return joined;
+  if (const Value swapped = axis == source.rank() - 1 ? swap_halves(slices) : Value())
+    return swapped;
 
   constexpr int64_t kMostIndices = 4096;
   const Dim& extent = source.dim(axis);

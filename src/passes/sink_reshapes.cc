@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "ir/axes.h"
+#include "passes/reshapes.h"
 #include "passes/rewrite.h"
 #include "passes/rewrites.h"
 
@@ -16,14 +17,20 @@ Value computed_source(Value x) {
 }
 
 /// Whether `x` joins axes of another view, whose strides may not allow that without a copy.
-bool may_copy(Value x) {
-  if (x.as<Reshape>() == nullptr || !is_view(x.operand(0).node().op)) return false;
-  return std::ranges::any_of(group_axes(x.operand(0).shape(), x.shape()),
-                             [](const AxisGroup& group) { return group.from.size() > 1; });
+bool may_copy(Value x) { return joins_axes(x) && is_view(x.operand(0).node().op); }
+
+/// What a Reshape reads, if it takes a copy to join that. The copy may as well do more work.
+Value copied_source(Value x) {
+  if (!x || !may_copy(x)) return {};
+  const auto* op = x.operand(0).as<Slice>();
+  const bool is_reversed = op != nullptr && std::ranges::count(op->steps, -1) > 0;
+  return is_reversed || is_shuffle(x) ? x.operand(0) : Value();
 }
 
 Value sink_elementwise(Value x) {
-  const Value source = computed_source(latest_operand(x));
+  const Value leader = latest_operand(x);
+  Value source = computed_source(leader);
+  if (!source) source = copied_source(leader);
   if (!source) return {};
   std::vector<Value> operands;
   for (const Value operand : operands_of(x)) {

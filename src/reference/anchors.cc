@@ -240,7 +240,8 @@ Literal compute(const ir::Attention& op, const Call& call) {
     const int64_t width = call.shape[3];
     std::vector<double> scores(keys);
     for (int64_t row = 0; row < std::ssize(out) / width; ++row) {
-      const int64_t first_key = row / call.shape[2] * keys;
+      const int64_t group_size = call.shape[1] / call.operands[1].shape[1];
+      const int64_t first_key = row / call.shape[2] / group_size * keys;
       for (int64_t key = 0; key < keys; ++key) {
         scores[key] =
             op.scale * dot(q.data() + row * depth, k.data() + (first_key + key) * depth, depth) +

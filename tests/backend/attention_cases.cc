@@ -113,6 +113,15 @@ Cases attention_cases() {
          const Value v = broadcast(net.normal({2, 1, 70, 9}), {2, 3, 70, 9});
          return {attend(q, k, v, net.normal({3, 5, 70}))};
        }},
+      {"attention_shared_keys",
+       [](Network& net) -> Outputs {
+         const Value q = net.normal({2, 6, 70, 64});
+         const Value k = net.normal({2, 2, 150, 64});
+         const Value v = net.normal({2, 2, 150, 64});
+         const Value odd = net.normal({2, 1, 9, 5});
+         const ir::Attention op{0.125, false};
+         return {net.add(op, {q, k, v}), net.add(op, {net.normal({2, 3, 4, 5}), odd, odd})};
+       }},
       {"attention_key_mask",
        [](Network& net) -> Outputs {
          const Value x = net.normal({2, 100, 16});

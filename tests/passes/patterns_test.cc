@@ -137,6 +137,30 @@ TEST_F(Optimizing, AttentionWithHeadsJoinedToTheBatch) {
   EXPECT_EQ(nodes(reshape(matmul(p, flat(heads())), {batch_, 2, 5, 8})), "Attention");
 }
 
+TEST_F(Optimizing, SharedKeysAndValuesAreNotRepeated) {
+  const auto repeated = [&] {
+    return reshape(broadcast(unsqueeze(heads(), 2), {batch_, 2, 3, 5, 8}), {batch_, 6, 5, 8});
+  };
+  const Value q = net_.normal({batch_, 6, 4, 8});
+  const Value p = softmax(matmul(q, move_axis(repeated(), 2, 3)), 3);
+  EXPECT_EQ(nodes(matmul(p, repeated())), "Attention");
+}
+
+TEST_F(Optimizing, HeadsThatRepeatInTurnAreNoGroups) {
+  const Value k =
+      reshape(broadcast(unsqueeze(heads(), 1), {batch_, 2, 2, 5, 8}), {batch_, 4, 5, 8});
+  EXPECT_THAT(nodes(net_.add(Attention{1, false}, {net_.normal({batch_, 4, 4, 8}), k, k})),
+              HasSubstr("Broadcast"));
+}
+
+TEST_F(Optimizing, ARotaryEmbeddingSwapsHalvesByAView) {
+  const Value x = heads();
+  const Value turned = join({-slice(x, 3, 4, 4), slice(x, 3, 0, 4)}, 3);
+  const Value straight = x * net_.weights({5, 8});
+  EXPECT_EQ(nodes(straight + turned * net_.weights({5, 8})),
+            "Reshape Slice neg select mul mul Reshape add Reshape");
+}
+
 TEST_F(Optimizing, WeightsThatAreAlsoReturnedAreNotFused) {
   const Value p = softmax(scores(), 3);
   net_.output("weights", p);
@@ -170,7 +194,7 @@ TEST_F(Optimizing, APixelShuffleIsOneTranspose) {
   const Value split = reshape(planar_conv(image(), 8), {batch_, 2, 2, 2, 6, 6});
   const Value large = reshape(transpose(split, {0, 1, 4, 2, 5, 3}), {batch_, 2, 12, 12});
   EXPECT_EQ(nodes(move_axis(planar_conv(relu(large), 4), 1, 3)),
-            "Conv add Reshape Transpose Reshape relu Conv add");
+            "Conv add Reshape Transpose relu Reshape Conv add");
 }
 
 TEST_F(Optimizing, ADetectionHeadEndsInAPlacement) {

@@ -17,6 +17,7 @@ class Attention final : public Kernel {
         values_(binding, stage.operands[2]),
         epilogue_(binding, stage.epilogue, Order::last_axis),
         heads_(binding.count(stage.epilogue, 0, 2)),
+        group_size_(heads_ / std::max<int64_t>(binding.count(stage.operands[1], 0, 2), 1)),
         length_(binding.count(stage.operands[1], 2, 3)) {
     constexpr int64_t kMostScores = 65536;
     if (stage.operands.size() > 3) bias_.emplace(binding, stage.operands[3], Order::last_axis);
@@ -33,7 +34,7 @@ class Attention final : public Kernel {
       const Matrix weights = worker.take(rows.count, length_);
       if (length_ > 0) weigh(worker, head, rows, weights);
       const Matrix out = worker.take(rows.count, features.count);
-      multiply(weights, values_.read(worker, head, features), out);
+      multiply(weights, values_.read(worker, head / group_size_, features), out);
       epilogue_.run(worker, {rows, features}, out);
     });
   }
@@ -46,7 +47,8 @@ class Attention final : public Kernel {
     const int64_t depth = queries_.columns();
     const Matrix queries =
         queries_.read(worker, {rows, {0, depth}}, worker.take(rows.count, depth));
-    multiply(queries, keys_.read(worker, head, keys), scores, static_cast<float>(op_.scale));
+    multiply(queries, keys_.read(worker, head / group_size_, keys), scores,
+             static_cast<float>(op_.scale));
     if (bias_) {
       const Matrix bias = bias_->read(worker, {rows, keys}, worker.take(rows.count, length_));
       simd::map(ir::Function::add, std::array{scores, bias}, scores);
@@ -59,7 +61,7 @@ class Attention final : public Kernel {
   Factor keys_, values_;
   std::optional<Evaluator> bias_;
   Evaluator epilogue_;
-  int64_t heads_, length_;
+  int64_t heads_, group_size_, length_;
   Split rows_;
 };
 

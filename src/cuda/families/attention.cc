@@ -23,6 +23,9 @@ struct Problem {
 std::string describe(KernelWriter& writer, const Problem& problem, int queries, int keys) {
   const ir::Attention& attention = *problem.stage->as<ir::Attention>();
   writer.alias("Operand", problem.arithmetic.operand_name());
+  const Dim& groups = problem.stage->operands[1].shape[1];
+  writer.constant("kGroupSize",
+                  groups == problem.heads ? 1 : problem.heads.value() / groups.value());
   writer.constant("kKeys", keys);
   writer.constant("kHasWholeTiles",
                   problem.keys.is_multiple_of(keys) && problem.keys.is_at_least(1));

@@ -73,11 +73,12 @@ DEVICE void attention_mma(const P& p) {
   int batch = swept(p, blockIdx.x, gridDim.x);
   const int first_query = peel(batch, p.query_tiles) * kQueries, head = peel(batch, p.heads);
   const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+  const int group = head / P::kGroupSize;
   const auto copy_stage = [&](char* stage, int first_key) {
-    p.k().template copy<kKeys, P::kKeySize, kKeyBytes, P::kThreads>(stage, batch, head, first_key,
+    p.k().template copy<kKeys, P::kKeySize, kKeyBytes, P::kThreads>(stage, batch, group, first_key,
                                                                     p.keys);
     p.v().template copy<kKeys, P::kValueSize, kValueBytes, P::kThreads>(
-        stage + kKeys * kKeyPitch, batch, head, first_key, p.keys);
+        stage + kKeys * kKeyPitch, batch, group, first_key, p.keys);
   };
   wait_for_inputs(p);
 

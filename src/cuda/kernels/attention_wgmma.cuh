@@ -42,16 +42,18 @@ struct AttentionRing {
     const int first_key = peel(round, p.key_tiles) * P::kKeys;
     if (blockIdx.x + round * gridDim.x >= p.items) return;
     const auto [batch, head, first_query] = item(p, round);
+    const int group = head / P::kGroupSize;
     has_keys()[slot].expect(kKeySlabs * kSlabBytes + (first_key == 0 ? kQueryBytes : 0));
     UNROLL for (int i = 0; i < kKeySlabs; ++i) {
       if (first_key == 0)
         load_box(queries(round) + i * kQueries * 128, &p.q, has_keys()[slot], 64 * i, first_query,
                  head, batch);
-      load_box(keys(slot) + i * kSlabBytes, &p.k, has_keys()[slot], 64 * i, first_key, head, batch);
+      load_box(keys(slot) + i * kSlabBytes, &p.k, has_keys()[slot], 64 * i, first_key, group,
+               batch);
     }
     has_values()[slot].expect(kValueSlabs * kSlabBytes);
     UNROLL for (int i = 0; i < kValueSlabs; ++i) load_box(
-        values(slot) + i * kSlabBytes, &p.v, has_values()[slot], 64 * i, first_key, head, batch);
+        values(slot) + i * kSlabBytes, &p.v, has_values()[slot], 64 * i, first_key, group, batch);
   }
 
   /// The last warp to be done with a stage refills it, so that none waits for another.
