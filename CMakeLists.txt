@@ -21,6 +21,7 @@ set(CMAKE_INSTALL_RPATH $ORIGIN/../lib)
 add_link_options(LINKER:--disable-new-dtags)  # So the path also serves the libraries' own needs.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare)
 
+include(cmake/Sanitizer.cmake)
 include(cmake/Layers.cmake)
 
 # Each layer depends only on those before it.

@@ -5,6 +5,7 @@ function(stoker_layer name)
   target_include_directories(stoker_${name}
                              PUBLIC ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(stoker_${name} PUBLIC ${ARGN})
+  stoker_precompile(stoker_${name})
 endfunction()
 
 # stoker_test(NAME [LIBRARY...]) makes the GoogleTest program NAME_test from this folder's sources.

@@ -21,6 +21,7 @@ add_library(nvinfer SHARED src/builder.cc src/builder_config.cc src/cuda_engine.
                            src/execution_context.cc src/inspector.cc src/launcher.cc src/network.cc
                            src/reporter.cc src/runtime.cc)
 target_link_libraries(nvinfer PUBLIC nvinfer_headers PRIVATE stoker_tensorrt ${CMAKE_DL_LIBS})
+stoker_precompile(nvinfer)
 
 add_library(nvonnxparser SHARED src/onnx_parser.cc)
 target_link_libraries(nvonnxparser PUBLIC nvinfer PRIVATE stoker_tensorrt)

@@ -1,5 +1,6 @@
 #include <fstream>
 
+#include "base/switches.h"
 #include "engine/bounds.h"
 #include "engine/check/engine_checks.h"
 #include "engine/context_state.h"
@@ -38,7 +39,8 @@ Engine build(const Model& model, const BuildOptions& options) {
       engine::Recipe{model, options.precision, profiles_for(model, options), options.max_batch,
                      options.metadata},
       LoadOptions{options.device, options.threads, options.target, options.progress}, "");
-  if (options.self_check) engine::check_engine(*state, options.threads, options.progress);
+  if (options.self_check && !debug_switch("no-self-check"))
+    engine::check_engine(*state, options.threads, options.progress);
   return Engine(state);
 }
 

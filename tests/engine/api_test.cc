@@ -21,10 +21,6 @@ class Api : public DeviceTest {
 };
 ON_EACH_DEVICE(Api, "cpu", "cuda");
 
-std::string scratch_path(const std::string& name) {
-  return ::testing::TempDir() + "stoker_" + std::to_string(getpid()) + '_' + name;
-}
-
 TEST(Tensors, CheckTheirShapeTypeAndCapacity) {
   EXPECT_ERROR(Tensor(float32, {kOpen, 3}), "open");
   EXPECT_ERROR(Tensor(float32, {1LL << 40, 1LL << 40}), "too large");

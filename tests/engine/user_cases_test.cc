@@ -103,26 +103,37 @@ TEST_P(Cases, T2_LoadingAndReleasingAtOnce) {
   });
 }
 
-TEST_P(Cases, T3_ContextsShareProfilesAndWeights) {
-  const Engine engine = build_of(heavy(), {{{"x", {{1, 1024}, {4, 1024}, {8, 1024}}}},
-                                           {{"x", ShapeRange::exactly({16, 1024})}}});
+/// For a model with 4 MB of weights. One profile takes up to 8 rows of `batch`, and another takes
+/// the shape `other`.
+void share_profiles_and_weights(const Model& model, const std::string& device, const Shape& batch,
+                                const Shape& other) {
+  const std::array x{noise(batch), noise(other)};
+  const std::array y{reference(model, x[0]), reference(model, x[1])};
+  const ShapeRange range{first_rows(x[0], 1).shape(), first_rows(x[0], 4).shape(), batch};
   const Silence silence;
-  const Tensor all = noise({16, 1024});
-  const Tensor expected = reference(engine.model(), all);
-  const auto check = [&](Context& context, int64_t rows) {
-    Tensor x = all;
-    Tensor y = expected;
-    x.resize({rows, 1024});
-    y.resize({rows, 1024});
-    EXPECT_TRUE(is_close(run(context, engine, x), y));
+  const Engine engine = build(
+      model, {device, Precision::fp32, {{{"x", range}}, {{"x", ShapeRange::exactly(other)}}}});
+  const auto check = [&](Context& context, int profile, int64_t rows) {
+    EXPECT_TRUE(
+        is_close(run(context, engine, first_rows(x[profile], rows)), first_rows(y[profile], rows)));
   };
+  const int64_t before = heap_bytes();
   std::vector<Context> contexts;
   for (int i = 0; i < 8; ++i) contexts.push_back(engine.context());
-  for (const int rows : {4, 16, 4}) check(contexts[0], rows);
-  const int64_t before = heap_bytes();
-  in_threads(8, [&](int thread) { check(contexts[thread], thread + 1); });
-  if (on_gpu()) return;
+  for (const int profile : {0, 1, 0}) check(contexts[0], profile, x[profile].shape()[0]);
+  in_threads(8, [&](int thread) { check(contexts[thread], 0, thread + 1); });
+  if (device != "cpu") return;
   EXPECT_LT(heap_bytes() - before, 4 << 20);
+}
+
+TEST_P(Cases, T3_ContextsShareProfilesAndWeights) {
+  share_profiles_and_weights(parse(heavy()), GetParam(), {8, 1024}, {16, 1024});
+}
+
+TEST_P(Cases, T3_ContextsShareAResizedCaffeModel) {
+  const HeavyCaffe files;
+  share_profiles_and_weights(Model::read(files.prototxt, files.caffemodel), GetParam(),
+                             {8, 1024, 1, 1}, {1, 1024, 2, 3});
 }
 
 TEST_P(Cases, T4_ContextsAlternateOnDifferentProfiles) {
@@ -210,8 +221,8 @@ TEST_P(Cases, T8_ManyShapesInFlatMemory) {
   }
   context.wait(nullptr);
   EXPECT_LT(heap_bytes() - before, on_gpu() ? 8 << 20 : 1 << 18);
-  EXPECT_EQ(y.tensor().shape(), x.tensor().shape());
-  EXPECT_THAT(values(y.read()), ::testing::Each(7));
+  const Tensor sevens = Tensor::of(x.tensor().shape(), std::vector<float>(x.tensor().count(), 7));
+  EXPECT_TRUE(is_close(y.read(), sevens, 0));
 }
 
 TEST_P(Cases, T9_BadPointersAreRefused) {

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "NvCaffeParser.h"
 #include "tensorrt/workbench.h"
 
 namespace stoker::testing {
@@ -98,6 +99,29 @@ TEST_P(Cases, T3_ContextsTakeAnyProfileInAnyOrder) {
   const auto one = context_of(engine);
   for (const int profile : {0, 1, 0, 1}) check(*one, profile, 1);
   check(*context_of(engine), 0, 1);
+  in_threads(8, [&](int thread) { check(*context_of(engine), 0, thread + 1); });
+}
+
+TEST_P(Cases, T3_ContextsShareAResizedCaffeModel) {
+  const HeavyCaffe files;
+  const unique_ptr<nvcaffeparser1::ICaffeParser> parser(nvcaffeparser1::createCaffeParser());
+  const auto* const blobs = parser->parse(files.prototxt.c_str(), files.caffemodel.c_str(),
+                                          *network, nvinfer1::DataType::kFLOAT);
+  ASSERT_NE(blobs, nullptr);
+  network->markOutput(*blobs->find("y"));
+  network->getInput(0)->setDimensions(Dims4(-1, 1024, -1, -1));
+  const std::array x{noise({8, 1024, 1, 1}), noise({1, 1024, 2, 3})};
+  add_profile("x", {1, 1024, 1, 1}, {4, 1024, 1, 1}, x[0].shape());
+  add_profile("x", x[1].shape(), x[1].shape(), x[1].shape());
+  const auto engine = build();
+  const Model model = Model::read(files.prototxt, files.caffemodel);
+  const std::array y{reference(model, x[0]), reference(model, x[1])};
+  const auto check = [&](IExecutionContext& context, int profile, int rows) {
+    EXPECT_TRUE(context.setOptimizationProfileAsync(profile, nullptr));
+    EXPECT_TRUE(is_close(run(context, first_rows(x[profile], rows)), first_rows(y[profile], rows)));
+  };
+  const auto one = context_of(engine);
+  for (const int profile : {1, 0, 1}) check(*one, profile, 1);
   in_threads(8, [&](int thread) { check(*context_of(engine), 0, thread + 1); });
 }
 

@@ -24,6 +24,12 @@ int64_t device_bytes() {
   return static_cast<int64_t>(total - free);
 }
 
+/// Whether tests/fake_driver stands in for the driver. Its kernels compute nothing.
+bool has_fake_driver() {
+  void* const library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
+  return library != nullptr && dlsym(library, "stoker_fake_driver") != nullptr;
+}
+
 }  // namespace
 
 void DeviceTest::SetUp() {
@@ -152,8 +158,18 @@ void soak(bool on_gpu, const std::function<void(int)>& round) {
 }
 
 int64_t heap_bytes() {
+  // A sanitizer has an allocator of its own.
+  if (void* const count = dlsym(RTLD_DEFAULT, "__sanitizer_get_current_allocated_bytes"))
+    return static_cast<int64_t>(reinterpret_cast<size_t (*)()>(count)());
   const struct mallinfo2 heap = mallinfo2();
   return static_cast<int64_t>(heap.uordblks + heap.hblkhd);
+}
+
+Tensor first_rows(Tensor tensor, int64_t rows) {
+  Shape shape = tensor.shape();
+  shape[0] = rows;
+  tensor.resize(shape);
+  return tensor;
 }
 
 AssertionResult same_bits(const Tensor& actual, const Tensor& expected) {
@@ -168,6 +184,8 @@ AssertionResult is_close(const Tensor& actual, const Tensor& expected, double li
                               << " should be " << name_of(expected.type()) << ' '
                               << to_string(expected.shape());
   }
+  static const bool computes_nothing = has_fake_driver();
+  if (computes_nothing) return AssertionSuccess();
   const auto out = values<double>(actual.cast(DataType::float64));
   const auto ref = values<double>(expected.cast(DataType::float64));
   double difference = 0;

@@ -83,8 +83,9 @@ template <class T = float>
 std::vector<T> values(const Tensor& tensor) {
   return {tensor.values<T>().begin(), tensor.values<T>().end()};
 }
+Tensor first_rows(Tensor tensor, int64_t rows);
 ::testing::AssertionResult same_bits(const Tensor& actual, const Tensor& expected);
-/// Compares |actual - expected| / |expected| with `limit`.
+/// Compares |actual - expected| / |expected| with `limit`. On the fake driver, only shapes count.
 ::testing::AssertionResult is_close(const Tensor& actual, const Tensor& expected,
                                     double limit = 1e-4);
 

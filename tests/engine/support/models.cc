@@ -1,6 +1,9 @@
 #include "engine/support/models.h"
 
+#include <gtest/gtest.h>
+
 #include <cmath>
+#include <fstream>
 #include <protozero/pbf_writer.hpp>
 #include <random>
 #include <variant>
@@ -194,6 +197,31 @@ std::string append_step() {
   Graph g;
   const std::vector parts{g.input("past", {1, 2, "p", 4}), g.input("step", {1, 2, 1, 4})};
   return g.output("y", g.node("Concat", parts, {{"axis", 2}})).model();
+}
+
+std::string scratch_path(const std::string& name) {
+  return ::testing::TempDir() + "stoker_" + std::to_string(getpid()) + '_' + name;
+}
+
+HeavyCaffe::HeavyCaffe() {
+  std::ofstream(prototxt) << R"(input: "x" input_shape { dim: [1, 1024, 1, 1] }
+      layer { name: "mix" type: "Convolution" bottom: "x" top: "y"
+              convolution_param { num_output: 1024 kernel_size: 1 bias_term: false } })";
+  const Tensor weights = noise({1024, 1024});
+  std::string file;
+  {
+    // The numbers are caffe.proto's fields.
+    pbf_writer network(file);
+    pbf_writer layer(network, 100);
+    layer.add_string(1, "mix");
+    pbf_writer(layer, 7).add_bytes(5, static_cast<const char*>(weights.data()), weights.bytes());
+  }
+  std::ofstream(caffemodel, std::ios::binary) << file;
+}
+
+HeavyCaffe::~HeavyCaffe() {
+  std::remove(prototxt.c_str());
+  std::remove(caffemodel.c_str());
 }
 
 std::span<const std::byte> bytes_of(const std::string& text) {

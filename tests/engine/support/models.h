@@ -33,6 +33,20 @@ std::string zeros_of_length();
 /// "past" 1x2xPx4 and "step" 1x2x1x4, joined as "y".
 std::string append_step();
 
+/// A path in the temporary folder that no other process uses.
+std::string scratch_path(const std::string& name);
+
+/// The files of a Caffe model, which last as long as this does: "x" 1x1024x1x1, through a
+/// convolution with 4 MB of weights, to "y".
+struct HeavyCaffe {
+  HeavyCaffe();
+  HeavyCaffe(const HeavyCaffe&) = delete;
+  ~HeavyCaffe();
+
+  const std::string prototxt = scratch_path("heavy.prototxt");
+  const std::string caffemodel = scratch_path("heavy.caffemodel");
+};
+
 std::span<const std::byte> bytes_of(const std::string& text);
 Model parse(const std::string& model);
 
