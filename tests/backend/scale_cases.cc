@@ -20,6 +20,12 @@ Outputs wide_gate(Network& net) {
   return {conv(x * sigmoid(conv(silu(conv(mean(x, {1, 2}), 48)), 1152)), 16)};
 }
 
+Outputs expansions(Network& net) {
+  Value x = conv(net.normal({net.symbol("n"), net.symbol("h"), net.symbol("w"), 8}), 16);
+  x = conv(silu(depthwise(silu(conv(x, 72)), {.size = 3, .stride = 2})), 40);
+  return {relu(depthwise(sigmoid(conv(x, 120)), {.size = 5}))};
+}
+
 /// Trained transformers have rows whose mean is far from zero.
 Outputs norm_of_shifted_rows(Network& net) {
   const Value x = layer_norm(linear(net.normal({70, 64}), 96) + 8.0);
@@ -56,6 +62,7 @@ Cases scale_cases() {
        }},
       {"dense_block", dense_block},
       {"wide_gate", wide_gate},
+      {"expansions", expansions, {{2, 37, 30}, {1, 1, 3}}},
       {"norm_of_shifted_rows", norm_of_shifted_rows},
   };
 }

@@ -50,7 +50,8 @@ struct Tile {
   }
 
   int64_t resident(const Target& target) const {
-    const int64_t fetched = 3 * std::min<int64_t>(ceil_div(patch[0] * patch[1], 32 * warps), 10);
+    const int64_t ahead = ceil_div(patch[0] * patch[1], 32 * warps);
+    const int64_t fetched = ahead <= 6 ? 3 * ahead : 0;
     const int64_t by_registers = 512 / round_up(blocks * columns / 2 + fetched + 48, 8) * 4 / warps;
     return std::max<int64_t>(std::min(target.shared_bytes / (shared_bytes + 1024), by_registers),
                              1);

@@ -9,9 +9,9 @@ Choices special_choices(const Site& site) {
   Choices choices;
   if (site.step.stages[0].parts > 1 && site.step.stages[0].as<ir::Reduce>() == nullptr)
     return choices;
-  for (const auto offer :
-       {offer_pointwise, offer_reduce, offer_norm, offer_rows, offer_pool, offer_depthwise,
-        offer_patch_conv, offer_wgmma_product, offer_gate, offer_attention}) {
+  for (const auto offer : {offer_pointwise, offer_reduce, offer_norm, offer_rows, offer_pool,
+                           offer_depthwise, offer_expand_depthwise, offer_patch_conv,
+                           offer_wgmma_product, offer_gate, offer_attention}) {
     offer(site, choices);
   }
   return choices;

@@ -25,6 +25,7 @@ void offer_norm(const Site& site, Choices& choices);
 void offer_rows(const Site& site, Choices& choices);
 void offer_pool(const Site& site, Choices& choices);
 void offer_depthwise(const Site& site, Choices& choices);
+void offer_expand_depthwise(const Site& site, Choices& choices);
 void offer_patch_conv(const Site& site, Choices& choices);
 void offer_wgmma_product(const Site& site, Choices& choices);
 void offer_tiled_product(const Site& site, Choices& choices);

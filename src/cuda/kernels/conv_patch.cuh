@@ -80,7 +80,7 @@ class PatchConv {
   static constexpr int kItems = P::kPatchY * P::kPatchX * kPerPixel;
   /// If a thread's share fits in its registers, the next tile's is fetched while this one's is
   /// used.
-  static constexpr bool kIsOneBatch = kItems <= 10 * P::kThreads;
+  static constexpr bool kIsOneBatch = kItems <= 6 * P::kThreads;
   static constexpr int kBatch = kIsOneBatch ? ceil_div(kItems, P::kThreads) : 8;
 
   struct Patch {

@@ -12,9 +12,16 @@ class DepthwiseTile {
   using Values = Pack<float, kWidth>;
   using Weights = Raw<float, kWidth>[P::kSizeY][P::kSizeX];
 
+  static DEVICE void load_weights(const P& p, Index channel, Weights& weights) {
+    UNROLL for (int tap = 0; tap < P::kSizeY * P::kSizeX; ++tap) {
+      weights[tap / P::kSizeX][tap % P::kSizeX] =
+          read<Raw<float, kWidth>, true>(p.weights + tap * p.channels + channel);
+    }
+  }
+
   /// Adds the tile's finished results to `total`.
-  static DEVICE void run(const P& p, const Weights& weights, Index image, int top, int left,
-                         Index channel, Values& total) {
+  static DEVICE void run(const P& p, const In& in, const Weights& weights, Index image, int top,
+                         int left, Index channel, Values& total) {
     constexpr int kRows = (P::kTileY - 1) * P::kStrideY + (P::kSizeY - 1) * P::kDilationY + 1;
     constexpr int kColumns = (P::kTileX - 1) * P::kStrideX + (P::kSizeX - 1) * P::kDilationX + 1;
     const int first_y = top * P::kStrideY - p.before_y, first_x = left * P::kStrideX - p.before_x;
@@ -28,7 +35,7 @@ class DepthwiseTile {
       UNROLL for (int column = 0; column < kColumns; ++column) {
         if (uint32(first_y + row) < uint32(p.in_height) &&
             uint32(first_x + column) < uint32(p.in_width)) {
-          fetched[row][column] = In::fetch(p, at(row, column));
+          fetched[row][column] = in.fetch(p, at(row, column));
         }
       }
     }
@@ -45,7 +52,7 @@ class DepthwiseTile {
     UNROLL for (int row = 0; row < kRows; ++row) {
       Values inputs[kColumns];
       UNROLL for (int column = 0; column < kColumns; ++column) inputs[column] =
-          In::apply(p, at(row, column), fetched[row][column]);
+          in.apply(p, at(row, column), fetched[row][column]);
       UNROLL for (int y = 0; y < P::kTileY; ++y) {
         const int reach = row - y * P::kStrideY;
         if (reach < 0 || reach % P::kDilationY != 0 || reach / P::kDilationY >= P::kSizeY) continue;
@@ -91,10 +98,7 @@ DEVICE void depthwise(const P& p) {
   const bool is_real = channel < p.channels;
 
   typename Tile::Weights weights;
-  UNROLL for (int tap = 0; tap < P::kSizeY * P::kSizeX; ++tap) {
-    weights[tap / P::kSizeX][tap % P::kSizeX] =
-        read<Raw<float, In::kWidth>, true>(p.weights + tap * p.channels + (is_real ? channel : 0));
-  }
+  Tile::load_weights(p, is_real ? channel : 0, weights);
   wait_for_inputs(p);
 
   typename Tile::Values total = {};
@@ -103,7 +107,7 @@ DEVICE void depthwise(const P& p) {
   for (Index tile = part * p.part_tiles + member; tile < end; tile += kTeam) {
     Index down = tile;
     const int across = peel(down, p.row_tiles);
-    Tile::run(p, weights, image, down * P::kTileY, across * P::kTileX, channel, total);
+    Tile::run(p, In(), weights, image, down * P::kTileY, across * P::kTileX, channel, total);
   }
   if constexpr (P::kSums) {
     total = across_threads<combine::sum, kTeam, P::kAcross, P::kThreads>(total);

@@ -20,9 +20,7 @@ struct WeightBlock {
 
   /// A lane's upper and lower rows' sums are `sums[0]` and `sums[2]`.
   DEVICE void multiply(float* sums, const Operand* vector) const {
-    const auto x = read<Pack<uint32, 4>>(vector + threadIdx.x % 4 * 8);
-    mma<Operand>(sums, {upper[0], lower[0], upper[1], lower[1]}, x[0], x[1]);
-    mma<Operand>(sums, {upper[2], lower[2], upper[3], lower[3]}, x[2], x[3]);
+    mma_vectors<Operand>(sums, upper, lower, read<Pack<uint32, 4>>(vector + threadIdx.x % 4 * 8));
   }
 };
 

@@ -76,6 +76,15 @@ DEVICE void mma(float* d, const Pack<uint32, 4>& a, uint32 b0, uint32 b1) {
 #endif
 }
 
+/// The same over 32 elements of depth, of which a lane has any 8, but the same 8 of its upper row,
+/// its lower row and its column.
+template <class Operand>
+DEVICE void mma_vectors(float* d, const Pack<uint32, 4>& upper, const Pack<uint32, 4>& lower,
+                        const Pack<uint32, 4>& column) {
+  mma<Operand>(d, {upper[0], lower[0], upper[1], lower[1]}, column[0], column[1]);
+  mma<Operand>(d, {upper[2], lower[2], upper[3], lower[3]}, column[2], column[3]);
+}
+
 /// Adds 32 bytes of depth to a warp's sums. `b` is the first of its rows, which lie `pitch` apart.
 template <class Operand, int kBlocks, int kSums>
 DEVICE void multiply_warp(float (&sums)[kBlocks][kSums], const Pack<uint32, 4> (&a)[kBlocks],

@@ -8,7 +8,7 @@ namespace stoker::cuda {
 /// is.
 void merge_steps(const Settings& settings, program::Program& program);
 
-// Each of these tries one rewrite that ends at step `index`.
+// Each of these tries one rewrite that ends at step `index`, which has one stage.
 
 /// A max pool joins the convolution before it.
 void merge_pool(Editor& editor, int index);
@@ -16,6 +16,9 @@ void merge_pool(Editor& editor, int index);
 /// A depthwise convolution sums its results in parts, and leaves a sum over pixels only those to
 /// add.
 void merge_partial_sums(Editor& editor, int index);
+
+/// A depthwise convolution takes in the 1 x 1 convolution that widens its input.
+void merge_expansion(Editor& editor, int index);
 
 /// A sum over pixels and the two small products after it become one step.
 void merge_gate(Editor& editor, int index);

@@ -20,15 +20,27 @@ bool sums_pixels(const Stage& stage) {
          reduce->axes.size() + 2 == stage.epilogue.shape.size();
 }
 
+bool is_depthwise(const Stage& stage) {
+  const auto* conv = stage.as<ir::Conv>();
+  return conv != nullptr && conv->groups > 1 && conv->window.size.size() == 2 &&
+         stage.operands[1].shape.back() == 1;
+}
+
+void merge_with_producer(Editor& editor, int index) {
+  const program::Expression& input = editor.step(index).stages[0].operands[0];
+  const std::optional<int> producer = editor.private_producer(input, index);
+  if (producer && editor.step(*producer).stages[0].epilogue.shape == input.shape)
+    editor.try_merge({*producer}, index, editor.step(index));
+}
+
 }  // namespace
 
 void merge_pool(Editor& editor, int index) {
-  const Stage& pool = editor.step(index).stages[0];
-  if (pool.as<ir::Pool>() == nullptr) return;
-  const std::optional<int> conv = editor.private_producer(pool.operands[0], index);
-  if (conv && editor.step(*conv).stages[0].epilogue.shape == pool.operands[0].shape) {
-    editor.try_merge({*conv}, index, editor.step(index));
-  }
+  if (editor.step(index).stages[0].as<ir::Pool>() != nullptr) merge_with_producer(editor, index);
+}
+
+void merge_expansion(Editor& editor, int index) {
+  if (is_depthwise(editor.step(index).stages[0])) merge_with_producer(editor, index);
 }
 
 void merge_partial_sums(Editor& editor, int index) {
@@ -38,12 +50,8 @@ void merge_partial_sums(Editor& editor, int index) {
   const std::optional<int> producer = editor.producer(operand);
   if (!producer) return;
   Step conv = editor.step(*producer);
-  const auto* op = conv.stages[0].as<ir::Conv>();
-  if (op == nullptr || op->groups == 1 || operand.shape.size() != 4 ||
-      conv.stages[0].epilogue.shape != operand.shape ||
-      conv.stages[0].operands[1].shape.back() != 1) {
+  if (!is_depthwise(conv.stages.back()) || conv.stages.back().epilogue.shape != operand.shape)
     return;
-  }
 
   // As many parts as it takes to fill the GPU, but each of many pixels.
   const Site site = editor.site(conv);
