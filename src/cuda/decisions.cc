@@ -14,7 +14,7 @@ namespace {
 
 /// How many different sources are compiled for one decision. Choices that differ only in their
 /// arguments come free.
-constexpr size_t kSourcesTimed = 6;
+constexpr size_t kSourcesTimed = 8;
 /// The cost models are not wrong by more than this factor.
 constexpr double kWorthTiming = 2;
 

@@ -34,8 +34,8 @@ Compiled::Compiled(program::Program lowered, const Target& target)
     // A step that moves little leaves L2 as it found it.
     const bool is_small = work_of(program, described, program.typical).bytes <
                           work_of(program, program.steps[before], program.typical).bytes / 16;
-    backwards[step] = backwards[before] == is_small && !debug_switch("forwards");
-    if (successors[before] < 0 && !debug_switch("no-prefetch")) successors[before] = step;
+    backwards[step] = backwards[before] == is_small;
+    if (successors[before] < 0) successors[before] = step;
   }
 }
 

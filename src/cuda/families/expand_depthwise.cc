@@ -7,8 +7,9 @@
 namespace stoker::cuda {
 namespace {
 
-/// Each block of 32 channels reads all the input's, so many of them would cost more than is saved.
-constexpr int64_t kMostInputs = 192;
+/// Each block of 32 channels reads all the input's. That always pays while those are few, and
+/// otherwise only for tensors so small that what counts is the step saved.
+constexpr int64_t kFewInputs = 32, kMostInputs = 192, kSmallTensor = 2500000;
 constexpr int64_t kWarps = Depthwise::kThreads / 32;
 
 /// A block's results, its threads' tiles, and what follows from them.
@@ -107,6 +108,9 @@ void offer_expand_depthwise(const Site& site, Choices& choices) {
       site.buffer(*conv->product.input().plain()).kind != program::Buffer::Kind::internal) {
     return;
   }
+  if (expansion->channels > kFewInputs &&
+      site.typical(expansion->rows) * expansion->columns > kSmallTensor)
+    return;
   static constexpr std::array<std::array<int, 2>, 12> kSizes = {{{2, 4},
                                                                  {4, 4},
                                                                  {4, 7},
