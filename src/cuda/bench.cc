@@ -46,15 +46,15 @@ Bench::Bench(const Compiled& compiled, Device& device)
   plan_.set_ports({inputs, outputs});
 }
 
-std::vector<double> Bench::time(int runs, const std::function<const LaunchGraph&()>& next) {
+std::vector<double> Bench::time(int runs, const std::function<const LaunchGraph*()>& next) {
   std::vector<double> seconds =
-      workspace_.time(runs, [&] { next().run(static_cast<CUstream>(workspace_.stream())); });
+      workspace_.time(runs, [&] { next()->run(static_cast<CUstream>(workspace_.stream())); });
   spent_ += std::reduce(seconds.begin(), seconds.end());
   return seconds;
 }
 
 double Bench::median(const LaunchGraph& graph, int runs) {
-  return median_of(time(runs, [&]() -> const LaunchGraph& { return graph; }));
+  return median_of(time(runs, [&] { return &graph; }));
 }
 
 double Bench::lead(const LaunchGraph& a, const LaunchGraph& b) {
@@ -62,8 +62,7 @@ double Bench::lead(const LaunchGraph& a, const LaunchGraph& b) {
   // the caches.
   constexpr int kTurns = 3;
   int run = 0;
-  const std::vector<double> seconds =
-      time(4 * kTurns - 1, [&]() -> const LaunchGraph& { return run++ % 4 < 2 ? a : b; });
+  const std::vector<double> seconds = time(4 * kTurns - 1, [&] { return run++ % 4 < 2 ? &a : &b; });
   std::vector<double> leads;
   for (size_t i = 0; i < seconds.size(); i += 4) leads.push_back(seconds[i + 2] - seconds[i]);
   return median_of(std::move(leads));

@@ -21,7 +21,7 @@ class Bench {
 
  private:
   double median(const LaunchGraph& graph, int runs);
-  std::vector<double> time(int runs, const std::function<const LaunchGraph&()>& next);
+  std::vector<double> time(int runs, const std::function<const LaunchGraph*()>& next);
 
   const Compiled& compiled_;
   const Device::Scope scope_;

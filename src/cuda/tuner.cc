@@ -13,7 +13,7 @@ namespace {
 /// A kernel's time depends on its neighbours: on whether it fits beside them, where its blocks then
 /// land, and what is in L2. So those that are about the best alone are tried in place too.
 constexpr double kWorthTrying = 1.45;
-constexpr size_t kTriedInPlace = 8;
+constexpr size_t kTriedInPlace = 10;
 /// Steps that take less of the program than this are lost in its noise.
 constexpr double kLeastShare = 0.005;
 /// Each choice changes what is best for its neighbours, so they go round again while time lasts.

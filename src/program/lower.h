@@ -24,6 +24,6 @@ struct FusionRules {
 };
 
 /// Fuses an optimised graph into steps, and gives each value that crosses steps a place.
-Program lower(const ir::Graph& graph, const FusionRules& rules, const ir::Sizes& typical);
+Program lower(const ir::Graph& optimized, const FusionRules& rules, const ir::Sizes& typical);
 
 }  // namespace stoker::program

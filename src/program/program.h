@@ -36,6 +36,8 @@ struct Stage {
   /// If over 1, the anchor's sums are left in this many parts, along a new first axis of the
   /// epilogue.
   int64_t parts = 1;
+  /// For an Attention: the last query sees every key, and each before it one fewer.
+  bool is_causal = false;
 
   template <class T>
   const T* as() const {

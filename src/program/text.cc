@@ -17,7 +17,8 @@ class Printer {
   std::string step(const Step& step) {
     std::string out;
     for (const Stage& stage : step.stages) {
-      if (stage.anchor) out += fmt::format("  {}\n", ir::text(*stage.anchor));
+      if (stage.anchor)
+        out += fmt::format("  {}{}\n", ir::text(*stage.anchor), stage.is_causal ? ", causal" : "");
       for (const Expression& operand : stage.operands) out += "    operand " + expression(operand);
       out += "    result " + expression(stage.epilogue);
     }

@@ -133,6 +133,10 @@ Cases attention_cases() {
          return {self_attention(net.normal({1, length, 16}), 1, 64, causal_mask(net, length))};
        },
        {{128}, {1}, {197}, {0}}},
+      {"attention_causal",
+       [](Network& net) -> Outputs {
+         return {self_attention(net.normal({2, 300, 16}), 2, 32, causal_mask(net, 300))};
+       }},
       {"attention_masked_rows", masked_rows},
       {"transformer_post_norm_open", post_norm_layer, {{1, 32}, {2, 17}, {1, 1}}},
       {"transformer_pre_norm", pre_norm_layer},

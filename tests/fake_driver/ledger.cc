@@ -38,7 +38,7 @@ Ledger ledger;
 }  // namespace
 
 void Clock::merge(const Clock& other) {
-  for (const auto [stream, count] : other.ticks_) ticks_[stream] = std::max(at(stream), count);
+  for (const auto& [stream, count] : other.ticks_) ticks_[stream] = std::max(at(stream), count);
 }
 
 bool Clock::precedes(const Clock& one, const Clock& other) const {

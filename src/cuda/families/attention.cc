@@ -26,6 +26,7 @@ std::string describe(KernelWriter& writer, const Problem& problem, int queries, 
   const Dim& groups = problem.stage->operands[1].shape[1];
   writer.constant("kGroupSize",
                   groups == problem.heads ? 1 : problem.heads.value() / groups.value());
+  writer.constant("kCausal", problem.stage->is_causal);
   writer.constant("kKeys", keys);
   writer.constant("kHasWholeTiles",
                   problem.keys.is_multiple_of(keys) && problem.keys.is_at_least(1));
@@ -134,7 +135,8 @@ double cost(const Site& site, const Problem& problem, int queries, int keys) {
   const int64_t tiles = ceil_div(site.typical(problem.keys), keys);
   const int64_t waves =
       ceil_div(site.typical(problem.blocks(queries)), site.target().multiprocessors);
-  return static_cast<double>(tiles * (waves * (queries + 16) * (keys + 16) / 8 + 4 * keys + 200));
+  const int64_t cycles = waves * (queries + 16) * (keys + 16) / 8 + int64_t{4} * keys + 200;
+  return static_cast<double>(tiles * cycles);
 }
 
 /// The copy engine takes no empty axis, and no stride that isn't positive.

@@ -113,7 +113,7 @@ std::string name_of(const WgmmaProblem& problem, const WgmmaPlan& plan) {
   if (plan.tile.teams == 2) name += " in turns";
   if (plan.pairs) name += " paired";
   if (plan.splits > 1) name += fmt::format(" split {}", plan.splits);
-  return fmt::format("{} /{}", name, plan.sharing);
+  return plan.spreads ? name + " spread" : fmt::format("{} /{}", name, plan.sharing);
 }
 
 }  // namespace

@@ -121,6 +121,14 @@ std::vector<WgmmaPlan> wgmma_plans(const Site& site, const WgmmaProblem& problem
         const std::pair launch(plan.stages, site.typical(plan.clusters));
         if (std::exchange(previous, launch) == launch) continue;
         plan.cost = cost(site, problem, plan);
+        plans.push_back(plan);
+        const int half = (site.target().shared_bytes + 1024) / 2;
+        const int64_t blocks = site.typical(plan.clusters) * plan.cluster();
+        if (sharing != 2 || blocks > site.target().multiprocessors ||
+            blocks < site.target().multiprocessors / 4)
+          continue;
+        plan.spreads = true;
+        plan.shared_bytes = half;
         plans.push_back(std::move(plan));
       }
     }

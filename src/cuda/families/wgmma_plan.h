@@ -35,6 +35,10 @@ struct WgmmaPlan {
   /// How many blocks a multiprocessor's shared memory is divided among.
   int sharing;
 
+  /// Whether a block takes just over half of it. Blocks that start early go wherever there is room,
+  /// and this keeps two from landing together, while smaller neighbours still fit.
+  bool spreads = false;
+
   Dim tiles, clusters;
   int64_t column_tiles, loaded_rows, weights_offset, stage_bytes, stages, shared_bytes;
   /// Cycles on the busiest multiprocessor.

@@ -96,11 +96,12 @@ DEVICE void attention_mma(const P& p) {
   }
 
   OnlineSoftmax<Bias, Out, kKeys, kValues, P> softmax(batch, head, first_query + warp * 16);
+  const int end = keys_seen(p, first_query + kQueries - 1);
 #pragma unroll 1
-  for (int first_key = 0, slot = 0; first_key < p.keys; first_key += kKeys, slot ^= 1) {
+  for (int first_key = 0, slot = 0; first_key < end; first_key += kKeys, slot ^= 1) {
     wait_for_copies();
     __syncthreads();
-    if (first_key + kKeys < p.keys)
+    if (first_key + kKeys < end)
       copy_stage(shared_memory + (slot ^ 1) * kStageBytes, first_key + kKeys);
     const char* keys = shared_memory + slot * kStageBytes;
     const char* values = keys + kKeys * kKeyPitch;

@@ -24,7 +24,12 @@ struct AttentionRing {
   /// This block's tile of queries number `round`.
   static DEVICE Item item(const P& p, int round) {
     int batch = swept<P, int>(p, blockIdx.x + round * gridDim.x, p.items);
-    const int first_query = peel(batch, p.query_tiles) * kQueries, head = peel(batch, p.heads);
+    int tile = peel(batch, p.query_tiles);
+    const int head = peel(batch, p.heads);
+    // Later queries are more work, so each block should get its share of them.
+    int turned = tile + head + batch;
+    if constexpr (P::kCausal) tile = peel(turned, p.query_tiles);
+    const int first_query = tile * kQueries;
     return {batch, head, first_query};
   }
 
@@ -65,9 +70,46 @@ struct AttentionRing {
   }
 };
 
+/// Adds one stage's keys and values to a warpgroup's sums.
+template <class P, class Softmax>
+DEVICE void attend(const P& p, const AttentionRing<P>& ring, Softmax& softmax, uint32 queries,
+                   int first_key, int slot, int parity, bool has_queries) {
+  using Operand = typename P::Operand;
+  using Ring = AttentionRing<P>;
+  constexpr int kKeys = P::kKeys;
+  softmax.fetch_bias(p, first_key);
+  ring.has_keys()[slot].wait(parity);
+  float scores[kKeys / 2];
+  wgmma_begin();
+  UNROLL for (int k = 0; k < ceil_div(P::kKeySize, 16); ++k) {
+    wgmma<Operand>(scores, tile_descriptor<128>(queries + k / 4 * Ring::kQueries * 128) + k % 4 * 2,
+                   tile_descriptor<128>(ring.keys(slot) + k / 4 * Ring::kSlabBytes) + k % 4 * 2,
+                   k > 0);
+  }
+  wgmma_commit();
+  wgmma_wait<0>();
+  pin(scores);
+
+  if (has_queries) softmax.absorb(p, first_key, scores);
+  Pack<uint32, 4> weights[kKeys / 16];
+  softmax.as_operands(scores, weights);
+  ring.has_values()[slot].wait(parity);
+  UNROLL for (int i = 0; i < Ring::kValueSlabs; ++i) pin(softmax.sums[i]);
+  wgmma_begin();
+  UNROLL for (int k = 0; k < kKeys / 16; ++k) {
+    UNROLL for (int i = 0; i < Ring::kValueSlabs; ++i) {
+      wgmma<Operand, 1>(softmax.sums[i], weights[k],
+                        tile_descriptor<128>(ring.values(slot) + i * Ring::kSlabBytes + k * 2048),
+                        true);
+    }
+  }
+  wgmma_commit();
+  wgmma_wait<0>();
+  UNROLL for (int i = 0; i < Ring::kValueSlabs; ++i) pin(softmax.sums[i]);
+}
+
 template <class Bias, class Out, class P>
 DEVICE void attention_wgmma(const P& p) {
-  using Operand = typename P::Operand;
   using Ring = AttentionRing<P>;
   constexpr int kKeys = P::kKeys;
   begin_step(p);
@@ -91,38 +133,13 @@ DEVICE void attention_wgmma(const P& p) {
                                                                        first_query + warp * 16);
 #pragma unroll 1
     for (int tile = 0; tile < p.key_tiles.value; ++tile) {
-      softmax.fetch_bias(p, tile * kKeys);
-      ring.has_keys()[slot].wait(parity);
-      float scores[kKeys / 2];
-      wgmma_begin();
-      UNROLL for (int k = 0; k < ceil_div(P::kKeySize, 16); ++k) {
-        wgmma<Operand>(scores,
-                       tile_descriptor<128>(ring.queries(round) +
-                                            (k / 4 * Ring::kQueries + warp / 4 * 64) * 128) +
-                           k % 4 * 2,
-                       tile_descriptor<128>(ring.keys(slot) + k / 4 * Ring::kSlabBytes) + k % 4 * 2,
-                       k > 0);
+      if (!P::kCausal || tile * kKeys < keys_seen(p, first_query + warp / 4 * 64 + 63)) {
+        attend(p, ring, softmax, ring.queries(round) + warp / 4 * 64 * 128, tile * kKeys, slot,
+               parity, has_queries);
+      } else {
+        ring.has_keys()[slot].wait(parity);
+        ring.has_values()[slot].wait(parity);
       }
-      wgmma_commit();
-      wgmma_wait<0>();
-      pin(scores);
-
-      if (has_queries) softmax.absorb(p, tile * kKeys, scores);
-      Pack<uint32, 4> weights[kKeys / 16];
-      softmax.as_operands(scores, weights);
-      ring.has_values()[slot].wait(parity);
-      UNROLL for (int i = 0; i < Ring::kValueSlabs; ++i) pin(softmax.sums[i]);
-      wgmma_begin();
-      UNROLL for (int k = 0; k < kKeys / 16; ++k) {
-        UNROLL for (int i = 0; i < Ring::kValueSlabs; ++i) {
-          wgmma<Operand, 1>(
-              softmax.sums[i], weights[k],
-              tile_descriptor<128>(ring.values(slot) + i * Ring::kSlabBytes + k * 2048), true);
-        }
-      }
-      wgmma_commit();
-      wgmma_wait<0>();
-      UNROLL for (int i = 0; i < Ring::kValueSlabs; ++i) pin(softmax.sums[i]);
       ring.release(p, number++, slot);
       if (++slot == p.stages) slot = 0, parity ^= 1;
     }

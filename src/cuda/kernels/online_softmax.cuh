@@ -36,6 +36,12 @@ DEVICE Pack<float, 8> to_adjacent(Pack<float, 8> values) {
   }
 }
 
+/// How many keys a query attends to.
+template <class P>
+DEVICE int keys_seen(const P& p, int query) {
+  return P::kCausal ? smaller<int>(query + 1 + p.keys - p.queries, p.keys) : p.keys;
+}
+
 /// `Bias`, unless None, and `Out` are indexed by (batch, head, query, column). The bias comes two
 /// columns at a time, and results go eight at a time.
 template <class Bias, class Out, int kKeys, int kValues, class P>
@@ -74,9 +80,10 @@ class OnlineSoftmax {
           fmaf(scores[i], P::kScale, bias[i / 2][i % 2]);
     }
     const float pending = scales_first ? 1.0F : P::kScale;
-    if (!P::kHasWholeTiles && first_key + kKeys > p.keys) {
+    if ((P::kCausal || !P::kHasWholeTiles) && first_key + kKeys > keys_seen(p, query_ & ~15)) {
       UNROLL for (int i = 0; i < kKeys / 2; ++i) {
-        if (first_key + column(i / 2) + i % 2 >= p.keys) scores[i] = -infinity();
+        if (first_key + column(i / 2) + i % 2 >= keys_seen(p, query_ + i / 2 % 2 * 8))
+          scores[i] = -infinity();
       }
     }
 

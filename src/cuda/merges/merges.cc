@@ -6,8 +6,13 @@ namespace stoker::cuda {
 
 void merge_steps(const Settings& settings, program::Program& program) {
   const std::pair<std::string_view, void (*)(Editor&, int)> merges[] = {
-      {"pool", merge_pool}, {"expansion", merge_expansion},     {"sums", merge_partial_sums},
-      {"gate", merge_gate}, {"products", merge_added_products}, {"norm", fold_norm},
+      {"pool", merge_pool},
+      {"expansion", merge_expansion},
+      {"sums", merge_partial_sums},
+      {"gate", merge_gate},
+      {"products", merge_added_products},
+      {"norm", fold_norm},
+      {"causal", drop_causal_mask},
       {"split", split_sum},
   };
   const std::string left_out = debug_switch("no-merge").value_or("");

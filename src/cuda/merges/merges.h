@@ -30,8 +30,11 @@ void merge_added_products(Editor& editor, int index);
 /// after apply them in their epilogues.
 void fold_norm(Editor& editor, int index);
 
-/// The opposite: long sums with too few results to fill the GPU are left in parts, which a second
-/// step adds in a fixed order.
+/// Attention with a constant causal mask reads no mask, and skips the keys that it hides.
+void drop_causal_mask(Editor& editor, int index);
+
+/// The opposite of a merge: long sums with too few results to fill the GPU are left in parts, which
+/// a second step adds in a fixed order.
 void split_sum(Editor& editor, int index);
 
 }  // namespace stoker::cuda
