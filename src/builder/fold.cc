@@ -6,6 +6,7 @@
 #include "base/overloaded.h"
 #include "builder/draft.h"
 #include "builder/formulas.h"
+#include "ir/axes.h"
 #include "reference/evaluate.h"
 
 namespace stoker::ir {
@@ -32,10 +33,21 @@ double depth_of(const Draft& draft) {
       draft.op);
 }
 
+/// Whether a Reshape joins axes of a view of a constant. Strides may not express that, and then
+/// every run would make the copy.
+bool would_copy_constant(const Draft& draft) {
+  const Value view = draft.operands[0];
+  const Value source = under_views(view);
+  return std::holds_alternative<Reshape>(draft.op) && source.as<Constant>() != nullptr &&
+         view.as<Broadcast>() == nullptr && count_of(view.shape()) <= count_of(source.shape()) &&
+         std::ranges::any_of(group_axes(view.shape(), draft.type.shape),
+                             [](const AxisGroup& group) { return group.from.size() > 1; });
+}
+
 bool is_worth_folding(const Draft& draft) {
   const double count = count_of(draft.type.shape);
   if (is_view(draft.op)) {
-    if (draft.operands[0].as<Constant>() == nullptr) return false;
+    if (draft.operands[0].as<Constant>() == nullptr) return would_copy_constant(draft);
     return std::holds_alternative<Reshape>(draft.op) ||
            (!std::holds_alternative<Broadcast>(draft.op) && count <= kLargestCopiedView);
   }

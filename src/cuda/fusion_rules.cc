@@ -13,6 +13,14 @@ bool is_fixed(const ir::Graph& graph, ir::NodeId id) {
   return graph[id].as<ir::Constant>() != nullptr;
 }
 
+/// Whether it takes whole slabs of a constant, which a copy would only make larger.
+bool is_looked_up(const ir::Graph& graph, ir::NodeId id) {
+  if (graph[id].as<ir::Broadcast>() != nullptr) id = graph[id].inputs[0];
+  const auto* op = graph[id].as<ir::Gather>();
+  return op != nullptr && op->axis == 0 && is_fixed(graph, graph[id].inputs[0]) &&
+         graph[graph[id].inputs[1]].type.rank() == 1;
+}
+
 /// Whether a product's input is elementwise work that no epilogue can have done: an activation
 /// scaled by a smaller one, or constants applied to a Concat, whose parts other steps need as they
 /// are.
@@ -37,7 +45,8 @@ bool computes_operand(const Settings& settings, const ir::Graph& graph, ir::Node
                       int operand) {
   const ir::Node& node = graph[anchor];
   // A mask is the same for every head, and usually for every layer.
-  if (node.as<ir::Attention>() != nullptr) return false;
+  if (node.as<ir::Attention>() != nullptr)
+    return operand == 3 && is_looked_up(graph, node.inputs[3]);
   const auto* conv = node.as<ir::Conv>();
   if ((conv == nullptr && node.as<ir::MatMul>() == nullptr) || operand == 1) return true;
   const ir::Node& input = graph[node.inputs[0]];

@@ -51,6 +51,13 @@ bool is_view(const Op& op) {
          std::holds_alternative<Broadcast>(op) || std::holds_alternative<Slice>(op);
 }
 
+bool is_matrix_product(const Conv& op) {
+  const std::vector<int64_t> ones(op.spread.size(), 1);
+  const Shape none(ones.size());
+  return op.groups == 1 && op.window.size == ones && op.window.stride == ones &&
+         op.spread == ones && op.window.before == none && op.window.after == none;
+}
+
 bool is_control(const Op& op) {
   return std::visit([]<class Primitive>(const Primitive&) { return Control<Primitive>; }, op);
 }

@@ -274,6 +274,8 @@ using Op = std::variant<Input, Constant, Iota, DimValue, Map, Cast, Reshape, Tra
 std::string_view name_of(const Op& op);
 /// Reshape, Transpose, Broadcast or Slice.
 bool is_view(const Op& op);
+/// Whether it multiplies each pixel on its own by one matrix.
+bool is_matrix_product(const Conv& op);
 bool is_control(const Op& op);
 /// The symbols that a Measure or Recall gives values to.
 std::vector<int> symbols_defined(const Op& op);

@@ -7,59 +7,105 @@ namespace {
 
 /// With shorter rows, reading their positions would cost more than a copy does.
 constexpr int64_t kShortestRow = 8;
+constexpr int64_t kMostRows = 1 << 20;
 constexpr int kMostMoves = 16, kMostAdjustments = 4;
 
-/// Whether `x` is made of whole rows of its first operand, chosen before the run.
-bool moves_rows(Value x) {
-  if (x.node().inputs.empty() || x.rank() < 2 || x.operand(0).rank() < 2 ||
-      x.operand(0).dim(-1) != x.dim(-1)) {
-    return false;
-  }
-  if (const auto* op = x.as<Transpose>()) return op->order.back() == x.rank() - 1;
-  if (const auto* op = x.as<Slice>()) return op->steps.back() == 1;
-  if (const auto* op = x.as<Gather>()) {
-    return op->axis < x.operand(0).rank() - 1 && x.builder().is_constant(x.operand(1));
-  }
-  return x.as<Reshape>() != nullptr;
-}
+/// Follows moves of rows back to their source, and makes the same moves on the rows' positions.
+class Tracer {
+ public:
+  /// Only the first axis of `sample` may be open. It is then the batch, which no move may touch.
+  explicit Tracer(Value sample) : batch_(sample.dim(0).is_constant() ? 1 : sample.dim(0)) {}
 
-/// Where the rows of `x` come from. The same moves are made on their positions.
-GatheredRows trace(Value x, int depth = 0) {
-  if (depth == kMostMoves || !moves_rows(x)) return {x, row_positions(x)};
-  GatheredRows rows = trace(x.operand(0), depth + 1);
-  Op op = x.node().op;
-  if (auto* it = std::get_if<Reshape>(&op)) it->shape.pop_back();
-  if (auto* it = std::get_if<Transpose>(&op)) it->order.pop_back();
-  if (auto* it = std::get_if<Slice>(&op)) {
-    it->starts.pop_back();
-    it->shape.pop_back();
-    it->steps.pop_back();
+  /// Whether `x` is made of whole rows of its first operand, chosen before the run.
+  bool moves_rows(Value x) const {
+    if (x.node().inputs.empty() || !has_fixed_rows(x) || !has_fixed_rows(x.operand(0)) ||
+        x.operand(0).dim(-1) != x.dim(-1)) {
+      return false;
+    }
+    const bool is_fixed = batch_ == 1;
+    if (const auto* op = x.as<Transpose>()) {
+      return op->order.back() == x.rank() - 1 && (is_fixed || op->order[0] == 0);
+    }
+    if (const auto* op = x.as<Slice>()) {
+      return op->steps.back() == 1 && is_static(op->starts) &&
+             (is_fixed || (op->steps[0] == 1 && x.dim(0) == x.operand(0).dim(0)));
+    }
+    if (const auto* op = x.as<Gather>()) {
+      return op->axis < x.operand(0).rank() - 1 && (is_fixed || op->axis > 0) &&
+             x.builder().is_constant(x.operand(1));
+    }
+    return x.as<Reshape>() != nullptr;
   }
-  std::vector<Value> operands = operands_of(x);
-  operands[0] = rows.positions;
-  rows.positions = x.builder().add(std::move(op), operands);
+
+  GatheredRows trace(Value x, int depth = 0) const {
+    const Shape shape = grid_of(x);
+    if (depth == kMostMoves || !moves_rows(x)) {
+      return {x, batch_, reshape(iota(x.builder(), product(shape)), shape)};
+    }
+    GatheredRows rows = trace(x.operand(0), depth + 1);
+    Op op = x.node().op;
+    if (auto* it = std::get_if<Reshape>(&op)) it->shape = shape;
+    if (auto* it = std::get_if<Transpose>(&op)) it->order.pop_back();
+    if (auto* it = std::get_if<Slice>(&op)) {
+      it->starts.pop_back();
+      it->shape = shape;
+      it->steps.pop_back();
+    }
+    std::vector<Value> operands = operands_of(x);
+    operands[0] = rows.positions;
+    rows.positions = x.builder().add(std::move(op), operands);
+    return rows;
+  }
+
+ private:
+  /// The axes that count the rows of one of the batch.
+  Shape grid_of(Value x) const {
+    Shape shape(x.shape().begin(), x.shape().end() - 1);
+    shape[0] = floor_div(shape[0], batch_);
+    return shape;
+  }
+
+  bool has_fixed_rows(Value x) const {
+    if (x.rank() < 2 || !x.dim(-1).is_constant() || x.dim(-1).value() < kShortestRow) return false;
+    const Shape grid = grid_of(x);
+    return is_static(grid) && grid[0] * batch_ == x.dim(0) && product(grid) != 0 &&
+           product(grid).value() <= kMostRows;
+  }
+
+  Dim batch_;
+};
+
+/// The rows of a shuffle, or of a Gather that follows one.
+std::optional<GatheredRows> trace_shuffle(Value x) {
+  const bool shuffles = is_shuffle(x);
+  if (!shuffles && (x.as<Gather>() == nullptr || !GatheredRows::of(x.operand(0))))
+    return std::nullopt;
+  const Tracer tracer(x.operand(0));
+  Value move = x;
+  for (int count = shuffles ? 3 : 1; count > 0; --count, move = move.operand(0)) {
+    if (!tracer.moves_rows(move)) return std::nullopt;
+  }
+  GatheredRows rows = tracer.trace(x);
+  rows.positions = reshape(rows.positions, {product(rows.positions.shape())});
   return rows;
-}
-
-bool shuffles_rows(Value x) {
-  return is_shuffle(x) && moves_rows(x) && moves_rows(x.operand(0)) &&
-         moves_rows(x.operand(0).operand(0));
 }
 
 /// The rows of a Concat that lays slices of one value side by side, with an axis for the slices.
 std::optional<GatheredRows> trace_slices(Value x) {
   const auto* op = x.as<Concat>();
-  if (op == nullptr || op->axis != x.rank() - 1 || !is_static(x.shape())) return std::nullopt;
-  Value source;
+  if (op == nullptr || op->axis != x.rank() - 1) return std::nullopt;
+  const Tracer tracer(x);
+  std::optional<GatheredRows> all;
   std::vector<Value> positions;
   for (const Value part : operands_of(x)) {
-    if (part.as<Slice>() == nullptr || !moves_rows(part)) return std::nullopt;
-    const GatheredRows rows = trace(part);
-    if (source && source != rows.source) return std::nullopt;
-    source = rows.source;
+    if (part.as<Slice>() == nullptr || !tracer.moves_rows(part)) return std::nullopt;
+    const GatheredRows rows = tracer.trace(part);
+    if (all && all->source != rows.source) return std::nullopt;
+    all = rows;
     positions.push_back(unsqueeze(rows.positions, op->axis));
   }
-  return GatheredRows{source, concat(positions, op->axis)};
+  if (all) all->positions = concat(positions, op->axis);
+  return all;
 }
 
 /// Takes the rows before a norm if it can, which then reads them at no cost.
@@ -70,7 +116,7 @@ Value take_early(const Site& site, const GatheredRows& rows) {
     adjustments.insert(adjustments.begin(), x);
     if (x.as<Normalize>() == nullptr) continue;
     site.absorb({x.operand(0)});
-    Value result = GatheredRows{x.operand(0), rows.positions}.value();
+    Value result = GatheredRows{x.operand(0), rows.batch, rows.positions}.value();
     for (const Value adjustment : adjustments) result = redo_on(result, adjustment);
     return result;
   }
@@ -79,15 +125,9 @@ Value take_early(const Site& site, const GatheredRows& rows) {
 
 Value gather_moves(const Site& site) {
   const Value x = site.value;
-  std::optional<GatheredRows> rows;
-  if (shuffles_rows(x) ||
-      (x.as<Gather>() != nullptr && moves_rows(x) && GatheredRows::of(x.operand(0)))) {
-    rows = trace(x);
-  } else {
-    rows = trace_slices(x);
-  }
-  if (!rows || !rows->source.dim(-1).is_at_least(kShortestRow)) return {};
-  return reshape(take_early(site, *rows), x.shape());
+  const std::optional<GatheredRows> rows =
+      x.as<Concat>() != nullptr ? trace_slices(x) : trace_shuffle(x);
+  return rows ? reshape(take_early(site, *rows), x.shape()) : Value();
 }
 
 }  // namespace

@@ -53,7 +53,7 @@ std::span<const Rewrite> pipeline() {
       STOKER_REWRITE(fold_scales),
       STOKER_REWRITE(merge_siblings),
       // Last come the choices of how to compute what is left.
-      STOKER_REWRITE(share_heads),
+      STOKER_REWRITE(share_repeats),
       STOKER_REWRITE(multiply_patches),
       STOKER_REWRITE(fold_spreads),
       STOKER_REWRITE(hoist_slices),

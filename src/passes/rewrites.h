@@ -62,8 +62,9 @@ ir::Graph fold_scales(const ir::Graph& graph);
 /// Products or convolutions of one input become one, with their biases and activations, and Slices.
 ir::Graph merge_siblings(const ir::Graph& graph);
 
-/// Attention reads keys and values that several heads share where they are, not copies of them.
-ir::Graph share_heads(const ir::Graph& graph);
+/// Attention reads keys and values that several heads share, and a constant bias that repeats along
+/// the batch, where they are and not from copies.
+ir::Graph share_repeats(const ir::Graph& graph);
 
 /// A convolution of a few channels whose windows don't overlap becomes a product of its patches.
 ir::Graph multiply_patches(const ir::Graph& graph);

@@ -7,24 +7,16 @@
 namespace stoker::passes {
 namespace {
 
-Shape without_last(Shape shape) {
-  shape.pop_back();
-  return shape;
-}
-
 Value unreshaped(Value x) {
   const bool keeps_rows = x.as<Reshape>() != nullptr && x.rank() > 0 && x.operand(0).rank() > 0 &&
                           x.operand(0).dim(-1) == x.dim(-1) && x.dim(-1).is_at_least(1);
   return keeps_rows ? x.operand(0) : x;
 }
 
-bool are_in_order(Value positions, const Dim& count) {
-  if (product(positions.shape()) != count || !positions.builder().is_constant(positions)) {
-    return false;
-  }
-  const std::vector<int64_t> values = positions.builder().literal(positions)->integers();
+bool are_in_order(const Literal& positions, int64_t count) {
   int64_t next = 0;
-  return std::ranges::all_of(values, [&](int64_t value) { return value == next++; });
+  return positions.count() == count &&
+         std::ranges::all_of(positions.integers(), [&](int64_t value) { return value == next++; });
 }
 
 }  // namespace
@@ -32,34 +24,32 @@ bool are_in_order(Value positions, const Dim& count) {
 std::optional<GatheredRows> GatheredRows::of(Value x) {
   const Value gathered = unreshaped(x);
   const auto* op = gathered.as<Gather>();
-  if (op == nullptr || op->axis != 0 || gathered.operand(0).rank() != 2) return std::nullopt;
-  return GatheredRows{unreshaped(gathered.operand(0)),
-                      reshape(gathered.operand(1), without_last(x.shape()))};
+  if (op == nullptr || op->axis != 1) return std::nullopt;
+  const Value data = gathered.operand(0);
+  const Value positions = gathered.operand(1);
+  if (data.rank() != 3 || !data.dim(1).is_constant() || !data.dim(2).is_constant() ||
+      data.dim(2) == 0 || data.dim(0) == 0 || positions.rank() != 1 ||
+      !x.builder().is_constant(positions)) {
+    return std::nullopt;
+  }
+  return GatheredRows{unreshaped(data), data.dim(0), positions};
+}
+
+int64_t GatheredRows::count() const {
+  return floor_div(product(source.shape()), batch * source.dim(-1)).value();
 }
 
 Value GatheredRows::value() const {
+  Builder& builder = source.builder();
   GatheredRows direct = *this;
-  const Dim& length = source.dim(-1);
-  // A position that a run supplies must be checked even if no row is taken from it.
-  if (const auto inner = of(source); inner && source.builder().is_constant(inner->positions)) {
-    const Value list = reshape(inner->positions, {product(inner->positions.shape())});
-    direct = {inner->source, gather(list, positions, 0)};
+  if (const auto inner = of(source); inner && inner->batch == batch) {
+    direct = {inner->source, batch, gather(inner->positions, positions, 0)};
   }
-  const Dim count = product(without_last(direct.source.shape()));
-  if (are_in_order(direct.positions, count)) {
-    Shape shape = positions.shape();
-    shape.push_back(length);
-    return reshape(direct.source, shape);
-  }
-  if (const std::optional<Literal> table = source.builder().literal(direct.positions)) {
-    direct.positions = constant(source.builder(), *table);
-  }
-  return gather(reshape(direct.source, {count, length}), direct.positions, 0);
-}
-
-Value row_positions(Value x) {
-  const Shape shape = without_last(x.shape());
-  return reshape(iota(x.builder(), product(shape)), shape);
+  const Literal table = *builder.literal(direct.positions);
+  const Value rows = reshape(direct.source, {batch, direct.count(), source.dim(-1)});
+  return positions.rank() == 1 && are_in_order(table, direct.count())
+             ? rows
+             : gather(rows, constant(builder, table), 1);
 }
 
 bool adjusts_rows(Value x) {

@@ -7,18 +7,21 @@
 
 namespace stoker::passes {
 
-/// The rows of `source`, counted through all its other axes, at `positions`.
+/// With `source` taken as [batch, rows, length], the rows at constant `positions`. The batch is
+/// what is open in its shape, and 1 if nothing is.
 struct GatheredRows {
-  Value source, positions;
+  Value source;
+  Dim batch;
+  Value positions;
 
-  /// Recognises what `value` gives, also under a Reshape that keeps the rows.
+  /// Recognises what `value` gives for a list of positions, also under a Reshape that keeps the
+  /// rows.
   static std::optional<GatheredRows> of(Value x);
-  /// Has the positions' axes, and then the row's. Two Gathers in a row become one or none.
+  /// [batch, the positions' axes..., length]. Two Gathers in a row become one or none.
   Value value() const;
+  /// The source's rows for each of the batch.
+  int64_t count() const;
 };
-
-/// The positions of all of `x`'s rows, in the shape of its other axes.
-Value row_positions(Value x);
 
 /// Whether it is a norm along the last axis, or a Map or Cast with no other operands than constants
 /// that vary only along that.

@@ -44,6 +44,19 @@ Term elementwise(const ir::Node& node, std::vector<TermId> operands) {
   return {node.type.element, Convert{operands[0]}};
 }
 
+/// Whether an anchor treats all but the last axis of its input as one list of rows.
+bool takes_matrix(const ir::Graph& graph, NodeId anchor) {
+  const ir::Node& node = graph[anchor];
+  if (const auto* conv = node.as<ir::Conv>()) return ir::is_matrix_product(*conv);
+  return node.as<ir::MatMul>() != nullptr && graph[node.inputs[1]].type.rank() == 2;
+}
+
+/// Whether its rows are all the same distance apart.
+bool is_matrix(const Expression& code) {
+  const std::span<const Dim> shape = code.shape;
+  return reshaped(code, {ir::product(shape.first(shape.size() - 1)), shape.back()}).has_value();
+}
+
 class StageWriter {
  public:
   StageWriter(const ir::Graph& graph, const FusionRules& rules, const std::vector<NodeId>& owners,
@@ -196,7 +209,8 @@ class StageWriter {
       const DataType stored = placement_.buffers[access.buffer].type;
       const auto elements = static_cast<int64_t>(rules_.row_alignment / size_of(stored));
       if ((stored != DataType::float32 || stored == rules_.activation_type) &&
-          has_aligned_rows(type.shape, access.index, elements)) {
+          has_aligned_rows(type.shape, access.index, elements) &&
+          (!takes_matrix(graph_, anchor) || is_matrix(code->expression))) {
         return std::move(*code);
       }
     }

@@ -122,6 +122,14 @@ Cases attention_cases() {
          const ir::Attention op{0.125, false};
          return {net.add(op, {q, k, v}), net.add(op, {net.normal({2, 3, 4, 5}), odd, odd})};
        }},
+      {"attention_tiled_bias",
+       [](Network& net) -> Outputs {
+         const Dim batch = net.symbol("batch");
+         const Value q = reshape(net.normal({batch, 4, 3, 49, 32}), {batch * 4, 3, 49, 32});
+         const Value tiled = broadcast(net.weights({4, 3, 49, 49}), {batch, 4, 3, 49, 49});
+         return {attend(q, q, q, reshape(tiled, {batch * 4, 3, 49, 49}))};
+       },
+       {{3}, {1}}},
       {"attention_key_mask",
        [](Network& net) -> Outputs {
          const Value x = net.normal({2, 100, 16});

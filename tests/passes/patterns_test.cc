@@ -146,6 +146,19 @@ TEST_F(Optimizing, SharedKeysAndValuesAreNotRepeated) {
   EXPECT_EQ(nodes(matmul(p, repeated())), "Attention");
 }
 
+TEST_F(Optimizing, ABiasThatRepeatsAlongTheBatchIsLookedUp) {
+  const Value q = reshape(net_.normal({batch_, 4, 2, 5, 8}), {batch_ * 4, 2, 5, 8});
+  const Value tiled = broadcast(net_.weights({4, 1, 5, 5}), {batch_, 4, 2, 5, 5});
+  nodes(net_.add(Attention{1, false}, {q, q, q, reshape(tiled, {batch_ * 4, 2, 5, 5})}));
+  EXPECT_THAT(text(optimized_), HasSubstr("Gather"));
+}
+
+TEST_F(Optimizing, WeightsThatNoStridesReachAreCopiedAtBuild) {
+  const Value weights = reshape(transpose(net_.weights({4, 4, 100}), {1, 0, 2}), {16, 100});
+  EXPECT_NE(weights.as<Constant>(), nullptr);
+  EXPECT_EQ(nodes(matmul(tokens(), weights)), "MatMul");
+}
+
 TEST_F(Optimizing, HeadsThatRepeatInTurnAreNoGroups) {
   const Value k =
       reshape(broadcast(unsqueeze(heads(), 1), {batch_, 2, 2, 5, 8}), {batch_, 4, 5, 8});
@@ -238,11 +251,11 @@ TEST_F(Optimizing, ATransposedConvolutionMultipliesNoZeros) {
 }
 
 TEST_F(Optimizing, ShiftedWindowsAreGatheredOnceForEachBlock) {
-  const Value y = window_block(window_block(net_.normal({2, 4, 4, 16}), 0), 1);
+  const Value y = window_block(window_block(net_.normal({batch_, 4, 4, 16}), 0), 1);
   const std::string block =
-      "Reshape Gather Normalize MatMul add Reshape Attention MatMul add Gather add Normalize "
+      "Gather Normalize MatMul add Reshape Attention Reshape MatMul add add Normalize "
       "MatMul add gelu MatMul add add ";
-  EXPECT_EQ(nodes(layer_norm(y)), block + block + "Reshape Gather Normalize mul add");
+  EXPECT_EQ(nodes(layer_norm(y)), "Reshape " + block + block + "Gather Normalize mul add Reshape");
 }
 
 TEST_F(Optimizing, WindowsThatStayAreGatheredOnlyAtTheEnds) {
@@ -250,11 +263,6 @@ TEST_F(Optimizing, WindowsThatStayAreGatheredOnlyAtTheEnds) {
   const std::string names = nodes(layer_norm(y));
   const size_t second_block = names.find("gelu");
   EXPECT_EQ(names.find("Gather", second_block), names.rfind("Gather")) << names;
-}
-
-TEST_F(Optimizing, WindowsOfAnOpenBatchAreGatheredBeforeTheirNorm) {
-  EXPECT_THAT(nodes(window_block(net_.normal({batch_, 4, 4, 16}), 1)),
-              ::testing::StartsWith("Reshape Gather Normalize MatMul"));
 }
 
 TEST_F(Optimizing, NeighbouringPixelsAreJoinedByAGather) {

@@ -78,7 +78,9 @@ struct Occupancy {
     const int64_t key_slabs = ceil_div(problem.key_size, 64);
     const int64_t value_slabs = ceil_div(problem.value_size, 64);
     const bool has_row_bias =
-        problem.is_biased() && problem.stage->operands[3].plain()->index.strides[2] != 0;
+        problem.is_biased() &&
+        std::ranges::any_of(problem.stage->operands[3].indices(),
+                            [](const program::Affine* index) { return index->strides[2] != 0; });
     const int64_t registers = 32 * value_slabs +
                               keys *
                                   (has_row_bias          ? 4

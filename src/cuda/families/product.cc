@@ -9,12 +9,6 @@ bool all_ones(const std::vector<int64_t>& values) {
   return std::ranges::all_of(values, [](int64_t value) { return value == 1; });
 }
 
-bool is_matrix_product(const ir::Conv& conv) {
-  const Shape none(conv.window.size.size());
-  return conv.groups == 1 && all_ones(conv.window.size) && all_ones(conv.window.stride) &&
-         all_ones(conv.spread) && conv.window.before == none && conv.window.after == none;
-}
-
 }  // namespace
 
 Arithmetic Arithmetic::of(const Settings& settings, DataType logical) {
@@ -48,7 +42,7 @@ std::optional<WeightedProduct> WeightedProduct::of(const Site& site, const progr
   const int64_t channels = weights->shape.back();
   return WeightedProduct{
       .stage = &stage,
-      .conv = conv != nullptr && !is_matrix_product(*conv) ? conv : nullptr,
+      .conv = conv != nullptr && !ir::is_matrix_product(*conv) ? conv : nullptr,
       .arithmetic = arithmetic,
       .weights = std::move(*weights),
       .rows = ir::product(shape.first(shape.size() - 1)),

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "passes/rewrite.h"
 #include "passes/rewrites.h"
 
@@ -21,17 +23,38 @@ Value distinct_heads(Value x) {
   return {};
 }
 
+/// A constant that is tiled along the batch, as a Gather from one tile.
+Value untiled(Value bias) {
+  if (bias.as<Reshape>() == nullptr || !is_stored(bias)) return bias;
+  const Value tiled = bias.operand(0);
+  const Value small = unbroadcast(tiled);
+  if (small == tiled || tiled.rank() != bias.rank() + 1 || small.dim(0) != 1 ||
+      !tiled.dim(1).is_at_least(2) ||
+      !std::equal(bias.shape().begin() + 1, bias.shape().end(), tiled.shape().begin() + 2)) {
+    return bias;
+  }
+  Builder& builder = bias.builder();
+  const Value positions =
+      map(Function::rem, {iota(builder, bias.dim(0)), dim_value(builder, tiled.dim(1))});
+  const Value tile = broadcast(squeeze(small, 0), {tiled.shape().begin() + 1, tiled.shape().end()});
+  return gather(tile, positions, 0);
+}
+
 Value share(const Site& site) {
   if (site.value.as<Attention>() == nullptr) return {};
   std::vector<Value> operands = operands_of(site.value);
-  const Value keys = operands[1] = distinct_heads(operands[1]);
-  const Value values = operands[2] = distinct_heads(operands[2]);
-  if (!keys || !values || keys.dim(1) != values.dim(1)) return {};
+  const Value keys = distinct_heads(operands[1]);
+  const Value values = distinct_heads(operands[2]);
+  if (keys && values && keys.dim(1) == values.dim(1)) {
+    operands[1] = keys;
+    operands[2] = values;
+  }
+  if (operands.size() > 3) operands[3] = untiled(operands[3]);
   return site.value.builder().add(site.value.node().op, operands);
 }
 
 }  // namespace
 
-Graph share_heads(const Graph& graph) { return rewrite(graph, share); }
+Graph share_repeats(const Graph& graph) { return rewrite(graph, share); }
 
 }  // namespace stoker::passes
