@@ -19,13 +19,18 @@ namespace {
 using ::testing::ElementsAre;
 using ::testing::StartsWith;
 
+program::Program merged(Network& net, const cuda::Settings& settings) {
+  program::Program program =
+      program::lower(passes::optimize(net.finish()), cuda::fusion_rules(settings), {});
+  cuda::merge_steps(settings, program);
+  return program;
+}
+
 /// The anchors of each step, and the name of its cheapest kernel.
 std::vector<std::string> steps_of(Network& net, const std::string& target,
                                   Precision precision = Precision::fp16) {
   const cuda::Settings settings{cuda::Target::named(target), precision};
-  program::Program program =
-      program::lower(passes::optimize(net.finish()), cuda::fusion_rules(settings), {});
-  cuda::merge_steps(settings, program);
+  const program::Program program = merged(net, settings);
   std::vector<std::string> steps;
   for (const program::Step& step : program.steps) {
     std::string& text = steps.emplace_back();
@@ -80,6 +85,20 @@ TEST(Merges, ALongSumWithFewResultsIsSplit) {
   net.output("y", linear(net.normal({4, 4096}), 64));
   EXPECT_THAT(steps_of(net, "sm_90a", Precision::fp32),
               ElementsAre(StartsWith("MatMul fma"), StartsWith("Reduce")));
+}
+
+TEST(Merges, OnlyACausalMaskIsDropped) {
+  for (const bool is_causal : {true, false}) {
+    Network net;
+    const Value x = net.normal({1, 2, 40, 32});
+    const Value place = iota(net, 40);
+    const Value is_seen =
+        map(is_causal ? Function::less_equal : Function::less, {place, unsqueeze(place, 1)});
+    const Value mask = select(is_seen, scalar_like(x, 0), scalar_like(x, -3e38));
+    net.output("y", net.add(ir::Attention{1, false}, {x, x, x, broadcast(mask, {1, 2, 40, 40})}));
+    const cuda::Settings settings{cuda::Target::named("sm_90a"), Precision::fp16};
+    EXPECT_EQ(merged(net, settings).steps.back().stages[0].is_causal, is_causal);
+  }
 }
 
 TEST(Weights, RowsAreInterleavedAndPaddedWithZeros) {

@@ -128,7 +128,10 @@ int row_bytes(const Site& site, const Problem& problem, const Tile& tile) {
   const bool gathers = problem.conv != nullptr &&
                        !problem.stage->operands[1].shape.back().is_multiple_of(problem.vector());
   const bool is_deep = site.typical(problem.depth) >= int64_t{16} * problem.vector();
-  return fits && is_deep && !gathers && tile.rows + tile.columns <= 128 ? 128 : 64;
+  return problem.arithmetic.on_tensor_cores && fits && is_deep && !gathers &&
+                 tile.rows + tile.columns <= 128
+             ? 128
+             : 64;
 }
 
 Kernel generate(const Site& site, const Problem& problem, const Tile& tile) {
@@ -142,7 +145,6 @@ Kernel generate(const Site& site, const Problem& problem, const Tile& tile) {
   writer.constant("kTileM", tile.rows);
   writer.constant("kTileN", tile.columns);
 
-  writer.constant("kPitch", bytes + 16);
   writer.constant("kWarpsM", tile.warps_down);
   writer.constant("kGrouped", problem.conv != nullptr);
   writer.integer(problem.rows, "rows");
@@ -167,10 +169,12 @@ Kernel generate(const Site& site, const Problem& problem, const Tile& tile) {
                     {split, leading, 1, 1},
                     8}
           : Functor{epilogue, {split, problem.batch_axes, leading - problem.batch_axes, 1}, 8});
+  // Each line of a tile in shared memory has 16 bytes to spare.
+  const int lines = problem.arithmetic.on_tensor_cores ? tile.rows + tile.columns : 2 * tile_depth;
+  const int stage_bytes = (tile.rows + tile.columns) * bytes + 16 * lines;
   return writer.finish(
       "product_tiled.cuh", fmt::format("product_tiled<{}, {}, Out>(p)", left, right),
-      {parts * problem.batches * row_tiles * column_tiles, 32 * tile.warps,
-       2 * (tile.rows + tile.columns) * (bytes + 16), 1,
+      {parts * problem.batches * row_tiles * column_tiles, 32 * tile.warps, 2 * stage_bytes, 1,
        size_of(problem.arithmetic.element) <= 4 && is_plain(problem) ? tile.resident : 1});
 }
 

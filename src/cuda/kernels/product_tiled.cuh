@@ -39,6 +39,23 @@ struct PackedRows {
   }
 };
 
+template <class P>
+constexpr bool kUsesFma = kSame<typename P::Operand, None>;
+
+/// Where an operand's tile has an element. Tensor cores read along the depth. FMA reads across it,
+/// so that each step is an outer product, whose operands the register file can serve without
+/// conflicts.
+template <int kRows, class P>
+struct TileLayout {
+  static constexpr int kSize = sizeof(typename P::Element);
+  static constexpr int kPitch = (kUsesFma<P> ? kRows : P::kTileK) * kSize + 16;
+  static constexpr int kBytes = (kUsesFma<P> ? P::kTileK : kRows) * kPitch;
+
+  static DEVICE int offset(int row, int depth) {
+    return kUsesFma<P> ? depth * kPitch + row * kSize : row * kPitch + depth * kSize;
+  }
+};
+
 /// Carries one operand's tiles to shared memory. Its vectors run along the depth, or with
 /// `kTransposed` across it.
 template <class In, int kRows, bool kIsRight, bool kTransposed, class P>
@@ -59,15 +76,18 @@ class TileLoader {
 
   DEVICE void commit(const P& p, char* tile) const {
     const auto place = [&](int row, int depth) {
-      return tile + (kIsRight ? interleaved(row) : row) * P::kPitch + depth * sizeof(Element);
+      return tile +
+             TileLayout<kRows, P>::offset(kIsRight && !kUsesFma<P> ? interleaved(row) : row, depth);
     };
     UNROLL for (int i = 0; i < kCount; ++i) {
       if (!is_mine(i)) continue;
       const Vector vector = inside_[i] ? vector_of(p, i) : Vector{};
-      if constexpr (kTransposed) {
+      if constexpr (kTransposed != kUsesFma<P>) {
         const auto elements = bit_cast<Pack<Element, In::kWidth>>(vector);
-        UNROLL for (int j = 0; j < In::kWidth; ++j)
-            write(place(row_of(i) + j, depth_of(i)), elements[j]);
+        UNROLL for (int j = 0; j < In::kWidth; ++j) {
+          write(place(row_of(i) + (kTransposed ? j : 0), depth_of(i) + (kTransposed ? 0 : j)),
+                elements[j]);
+        }
       } else {
         write(place(row_of(i), depth_of(i)), vector);
       }
@@ -110,48 +130,53 @@ class TileLoader {
   bool inside_[kCount];
 };
 
-/// Which of a block's 8 rows and 4 sets of columns a lane's sums are. Tensor cores dictate theirs.
-/// For FMA, close lanes share both operands' addresses, which lets shared memory serve them at
-/// once.
-template <class P>
-DEVICE int2 lane_place() {
-  const int lane = threadIdx.x % 32;
-  if constexpr (kSame<typename P::Operand, None>) return {lane % 2 + lane / 8 * 2, lane / 2 % 4};
-  return {lane / 4, lane % 4};
-}
+/// Which of a warp's rows and columns a lane's sums are. Tensor cores dictate theirs. For FMA,
+/// close lanes share both operands' addresses, which lets shared memory serve them at once.
+template <int kBlocks, class P>
+struct LanePlace {
+  /// How many of a lane's rows are adjacent.
+  static constexpr int kRun = kUsesFma<P> ? smaller(2 * kBlocks, 4) : 1;
+  int lane = threadIdx.x % 32;
+
+  DEVICE int row(int i) const {
+    return (i / kRun * 8 + (kUsesFma<P> ? lane % 2 + lane / 8 * 2 : lane / 4)) * kRun + i % kRun;
+  }
+  DEVICE int first_column(int group) const {
+    return group * 32 + (kUsesFma<P> ? lane / 2 : lane) % 4 * 8;
+  }
+};
 
 /// Adds a tile's depth to a warp's sums. `a` and `b` are the warp's first rows.
 template <class P, class Sum, int kBlocks, int kSums>
 DEVICE void multiply_tile(Sum (&sums)[kBlocks][kSums], const char* a, const char* b) {
   using Element = typename P::Element;
-  const int lane = threadIdx.x % 32;
-  constexpr int kBytes = P::kTileK * sizeof(Element);
-  if constexpr (!kSame<typename P::Operand, None>) {
-    UNROLL for (int k = 0; k < kBytes; k += 32) {
+  using Left = TileLayout<P::kTileM, P>;
+  using Right = TileLayout<P::kTileN, P>;
+  using Place = LanePlace<kBlocks, P>;
+  const Place place;
+  if constexpr (!kUsesFma<P>) {
+    UNROLL for (int k = 0; k < P::kTileK * sizeof(Element); k += 32) {
       Pack<uint32, 4> left[kBlocks];
       UNROLL for (int block = 0; block < kBlocks; ++block) {
-        left[block] = load_matrices(a + (block * 16 + lane % 16) * P::kPitch + k + lane / 16 * 16);
+        left[block] = load_matrices(a + Left::offset(block * 16 + place.lane % 16, 0) + k +
+                                    place.lane / 16 * 16);
       }
-      multiply_warp<typename P::Operand>(sums, left, b + k, P::kPitch);
+      multiply_warp<typename P::Operand>(sums, left, b + k, Right::kPitch);
     }
   } else {
-    const auto [my_row, my_columns] = lane_place<P>();
-    using Chunk = Pack<Element, 16 / sizeof(Element)>;
-
-#pragma unroll 1
-    for (int k = 0; k < kBytes; k += 16) {
-      Chunk left[kBlocks][2];
-      UNROLL for (int row = 0; row < 2 * kBlocks; ++row) {
-        left[row / 2][row % 2] = read<Chunk>(a + (row * 8 + my_row) * P::kPitch + k);
+#pragma unroll 8
+    for (int k = 0; k < P::kTileK; ++k) {
+      Pack<Element, Place::kRun> left[2 * kBlocks / Place::kRun];
+      Pack<Element, 8> right[kSums / 16];
+      UNROLL for (int i = 0; i < 2 * kBlocks; i += Place::kRun) {
+        left[i / Place::kRun] = read<Pack<Element, Place::kRun>>(a + Left::offset(place.row(i), k));
       }
-      UNROLL for (int column = 0; column < kSums / 2; ++column) {
-        const auto right =
-            read<Chunk>(b + (column / 2 * 8 + my_columns * 2 + column % 2) * P::kPitch + k);
-        UNROLL for (int i = 0; i < 16 / sizeof(Element); ++i) {
-          UNROLL for (int row = 0; row < 2 * kBlocks; ++row) {
-            sums[row / 2][column / 2 * 4 + row % 2 * 2 + column % 2] +=
-                left[row / 2][row % 2][i] * right[i];
-          }
+      UNROLL for (int group = 0; group < kSums / 16; ++group) right[group] =
+          read<Pack<Element, 8>>(b + Right::offset(place.first_column(group), k));
+      UNROLL for (int i = 0; i < 2 * kBlocks; ++i) {
+        UNROLL for (int j = 0; j < kSums / 2; ++j) {
+          sums[i / 2][j / 2 * 4 + i % 2 * 2 + j % 2] +=
+              left[i / Place::kRun][i % Place::kRun] * right[j / 8][j % 8];
         }
       }
     }
@@ -165,7 +190,9 @@ DEVICE void product_tiled(const P& p) {
   using Index = typename P::Index;
   constexpr int kWarpsN = P::kThreads / 32 / P::kWarpsM;
   constexpr int kBlocks = P::kTileM / P::kWarpsM / 16, kColumns = P::kTileN / kWarpsN;
-  constexpr int kStageBytes = (P::kTileM + P::kTileN) * P::kPitch;
+  using LeftLayout = TileLayout<P::kTileM, P>;
+  using RightLayout = TileLayout<P::kTileN, P>;
+  constexpr int kStageBytes = LeftLayout::kBytes + RightLayout::kBytes;
   begin_step(p);
   Index batch = swept(p, blockIdx.x, gridDim.x);
   const Index first_column = peel(batch, p.column_tiles) * P::kTileN;
@@ -174,7 +201,7 @@ DEVICE void product_tiled(const P& p) {
   const Index first_depth = part * p.part_depth,
               end_depth = smaller<Index>(first_depth + p.part_depth, p.depth);
   const int warp = threadIdx.x / 32;
-  const int2 mine = lane_place<P>();
+  const LanePlace<kBlocks, P> place;
   const int warp_row = warp / kWarpsN * kBlocks * 16, warp_column = warp % kWarpsN * kColumns;
 
   TileLoader<Left, P::kTileM, false, P::kLeftTransposed, P> left;
@@ -191,18 +218,19 @@ DEVICE void product_tiled(const P& p) {
 #pragma unroll 1
   for (Index depth = first_depth; depth < end_depth; depth += P::kTileK, stage ^= 1) {
     char* const a = shared_memory + stage * kStageBytes;
-    char* const b = a + P::kTileM * P::kPitch;
+    char* const b = a + LeftLayout::kBytes;
     left.commit(p, a);
     right.commit(p, b);
     __syncthreads();
     if (depth + P::kTileK < end_depth) fetch(depth + P::kTileK);
-    multiply_tile<P>(sums, a + warp_row * P::kPitch, b + warp_column * P::kPitch);
+    multiply_tile<P>(sums, a + LeftLayout::offset(warp_row, 0),
+                     b + RightLayout::offset(warp_column, 0));
   }
 
   UNROLL for (int group = 0; group < kColumns / 32; ++group) {
-    const Index column = first_column + warp_column + group * 32 + mine.y * 8;
+    const Index column = first_column + warp_column + place.first_column(group);
     if (column >= p.columns) continue;
-    const auto row_of = [&](int i) { return first_row + warp_row + i * 8 + mine.x; };
+    const auto row_of = [&](int i) { return first_row + warp_row + place.row(i); };
     const auto at = [&](Index row) {
       return P::kGrouped ? typename Out::At{part, row, batch, column}
                          : typename Out::At{part, batch, row, column};
