@@ -69,7 +69,8 @@ class Torch(StreamLibrary):
         return bool(array.is_cuda)
 
     def current_stream(self, gpu: int) -> int:
-        return int(self.torch.cuda.current_stream(gpu).cuda_stream)
+        # What Triton and torch.compile call. The public way makes a Stream, for microseconds more.
+        return int(self.torch._C._cuda_getCurrentRawStream(gpu))
 
     def empty(self, shape: Sequence[int], dtype: str, gpu: int) -> Array:
         return self.torch.empty(shape, dtype=getattr(self.torch, dtype), device=gpu)

@@ -53,7 +53,9 @@ uint64_t Loader::checksum_of(const Bytes& bytes) {
   return sum;
 }
 
-void Loader::keep(const Kernel& kernel) {
+void Loader::keep(const Loaded& loaded) {
+  const Kernel& kernel = loaded.kernel;
+  if (loaded.function != nullptr) linger(loaded.function);
   const std::string key = binary_key(kernel.source, target_);
   cache_.keep(key, binary(kernel.source, key));
 }
@@ -68,13 +70,16 @@ void Loader::load(std::span<const std::shared_ptr<Loaded>> kernels,
 
   for (const std::shared_ptr<Loaded>& loaded : kernels) {
     const std::string key = binary_key(loaded->kernel.source, target_);
-    const auto [function, is_new] = functions.try_emplace(key, functions_[key].lock());
-    if (is_new && function->second == nullptr) {
+    const auto [function, is_new] = functions.try_emplace(key);
+    if (is_new) {
       jobs.emplace_back([this, loaded, entry = function] {
-        const std::string compiled = binary(loaded->kernel.source, entry->first);
-        if (device_ != nullptr)
+        const auto compiled = [&] { return binary(loaded->kernel.source, entry->first); };
+        if (device_ == nullptr) {
+          compiled();
+        } else {
           entry->second =
-              std::make_shared<Function>(*device_, compiled, loaded->kernel.prefers_cache);
+              shared_function(*device_, entry->first, loaded->kernel.prefers_cache, compiled);
+        }
       });
     }
     deliveries.emplace_back([loaded, entry = function] { loaded->function = entry->second; });
@@ -98,7 +103,7 @@ void Loader::load(std::span<const std::shared_ptr<Loaded>> kernels,
 
   run_all(jobs, progress);
   for (const std::function<void()>& deliver : deliveries) deliver();
-  for (const auto& [key, function] : functions) functions_[key] = function;
+
   for (const auto& [name, upload] : weights) weights_[name] = {upload.memory, upload.bytes};
 }
 

@@ -16,8 +16,8 @@ class Loader {
 
   /// Gives each its function and its weights, on several threads.
   void load(std::span<const std::shared_ptr<Loaded>> kernels, const program::Progress& progress);
-  /// Has the cache keep a kernel's binary.
-  void keep(const Kernel& kernel);
+  /// Marks a kernel as chosen, so that an engine file holds its binary.
+  void keep(const Loaded& loaded);
 
  private:
   std::string binary(const std::string& source, const std::string& key) const;
@@ -27,7 +27,7 @@ class Loader {
   const Device* device_;
   Target target_;
   Cache& cache_;
-  std::map<std::string, std::weak_ptr<const Function>> functions_;
+
   std::map<std::string, std::pair<std::weak_ptr<void>, size_t>> weights_;
   /// By address and size, for as long as those bytes live.
   std::map<std::pair<const void*, size_t>, std::pair<std::weak_ptr<const std::byte>, uint64_t>>

@@ -136,7 +136,7 @@ void choose_kernels(Compiled& compiled, const Settings& settings, Device* device
     const Decision::Candidate& chosen = decision.candidates[0];
     if (device != nullptr && is_open(decision)) cache.store(decision.key, chosen.name());
     cache.keep(decision.key, chosen.name());
-    loader.keep(chosen.kernels[0]->kernel);
+    loader.keep(*chosen.kernels[0]);
   }
 }
 

@@ -33,7 +33,7 @@ Model read_model(const Flags& flags) {
     const std::vector<std::string_view> items = cli::split(list, ",");
     names.assign(items.begin(), items.end());
   }
-  const Model model = blobs.with_outputs(names);
+  Model model = blobs.with_outputs(names);
   if (flags.has("shapes") || !flags.profiles().empty()) return model;
   std::vector<TensorInfo> inputs = model.inputs();
   for (size_t i = 0; i < inputs.size(); ++i) {

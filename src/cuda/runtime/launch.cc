@@ -75,26 +75,6 @@ std::array<uint32_t, 3> prepared_divisor(uint32_t value) {
 
 }  // namespace
 
-Function::Function(const Device& device, const std::string& binary, bool prefers_cache) {
-  const Device::Scope scope(device);
-  CUmodule loaded = nullptr;
-  check(cu().cuModuleLoadData(&loaded, binary.data()),
-        "load a kernel (NVRTC must not be newer than the driver)");
-  module = device.own(loaded, cu().cuModuleUnload);
-  check(cu().cuModuleGetFunction(&handle, loaded, "step"), "find a kernel");
-  int fixed = 0;
-  check(cu().cuFuncGetAttribute(&fixed, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, handle),
-        "describe a kernel");
-  check(cu().cuFuncSetAttribute(handle, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                                device.target().shared_bytes - fixed),
-        "set up a kernel");
-  if (!prefers_cache) {
-    check(cu().cuFuncSetAttribute(handle, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
-                                  CU_SHAREDMEM_CARVEOUT_MAX_SHARED),
-          "set up a kernel");
-  }
-}
-
 Launch::Launch(const Loaded& loaded, const Bound& bound, const Control& control)
     : loaded_(&loaded), current_(loaded.kernel.maps.size() + loaded.kernel.addresses.size()) {
   const Kernel& kernel = loaded.kernel;

@@ -1,17 +1,9 @@
 #pragma once
 
 #include "cuda/codegen/kernel.h"
-#include "cuda/runtime/device.h"
+#include "cuda/runtime/functions.h"
 
 namespace stoker::cuda {
-
-/// A compiled kernel on the device.
-struct Function {
-  Function(const Device& device, const std::string& binary, bool prefers_cache);
-
-  std::shared_ptr<CUmod_st> module;
-  CUfunction handle = nullptr;
-};
 
 struct Uploaded {
   std::shared_ptr<void> memory;
