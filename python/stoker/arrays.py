@@ -69,7 +69,7 @@ class Torch(StreamLibrary):
         return bool(array.is_cuda)
 
     def current_stream(self, gpu: int) -> int:
-        # What Triton and torch.compile call. The public way makes a Stream, for microseconds more.
+        # What Triton and torch.compile call. The public way makes a Stream, for a microsecond more.
         return int(self.torch._C._cuda_getCurrentRawStream(gpu))
 
     def empty(self, shape: Sequence[int], dtype: str, gpu: int) -> Array:
