@@ -86,7 +86,16 @@ class RandomGraphs : public ::testing::TestWithParam<int> {
   }
 
   static void check_cuda(Precision precision, const std::string& target = {}) {
-    if (cuda::device_count() == 0) GTEST_SKIP() << "no GPU";
+    if (cuda::device_count() == 0) {
+      if (!cuda::has_compiler()) GTEST_SKIP() << "no GPU, and no NVRTC to compile the kernels";
+      const cuda::Options options{.precision = precision,
+                                  .target = target.empty() ? "sm_90a" : target};
+      expect_no_fault(kShards, [&](const RandomGraph& random) {
+        cuda::make_backend(options)->compile(passes::optimize(random.graph), random.sizes[0], {});
+        return std::string();
+      });
+      GTEST_SKIP() << "no GPU; the kernels compile for " << options.target;
+    }
     expect_no_fault(2 * kShards, [&](const RandomGraph& random) {
       return check(*cuda::make_backend({0, precision, target}), precision, random);
     });

@@ -120,6 +120,7 @@ def test_profiles_take_a_shape_or_a_range() -> None:
 
 
 def test_ctrl_c_stops_a_build() -> None:
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores the signal.
     with pytest.raises(KeyboardInterrupt):
         stoker.build(MODEL, progress=lambda *_: signal.raise_signal(signal.SIGINT))
 
