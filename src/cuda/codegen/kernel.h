@@ -14,6 +14,11 @@ struct Address {
   /// Into the program's buffers, or the kernel's weights.
   int index;
   Dim offset;
+
+  /// An access's first element.
+  static Address of(const program::Access& access) {
+    return {Space::buffer, access.buffer, access.index.offset};
+  }
 };
 
 /// What the copy engine needs to know of a tensor. Lists start at the contiguous axis.

@@ -118,7 +118,7 @@ Kernel generate_wgmma(const Site& site, const Problem& problem, int groups, int 
   for (int i = 0; i < 3; ++i) {
     const program::Expression& operand = problem.stage->operands[i];
     const program::Access& access = *operand.plain();
-    writer.tensor_map({.address = {Address::Space::buffer, access.buffer, access.index.offset},
+    writer.tensor_map({.address = Address::of(access),
                        .type = problem.arithmetic.element,
                        .extents = {operand.shape.rbegin(), operand.shape.rend()},
                        .strides = {access.index.strides.rbegin() + 1, access.index.strides.rend()},

@@ -124,7 +124,7 @@ void WgmmaSource::write(KernelWriter& writer, std::string_view name, const Feedi
   const int row_bytes = feeding.row_bytes;
   const DataType type = product.arithmetic.element;
   const int depth = row_bytes / static_cast<int>(element_size(product));
-  TensorMap input{.address = {Address::Space::buffer, access.buffer, access.index.offset},
+  TensorMap input{.address = Address::of(access),
                   .type = type,
                   .rounds_to_tf32 = type == DataType::float32,
                   .extents = {shape.rbegin(), shape.rend()},
