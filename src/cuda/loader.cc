@@ -5,7 +5,9 @@
 #include <thread>
 
 #include "base/hash.h"
+#include "cuda/backend.h"
 #include "cuda/codegen/nvrtc.h"
+#include "stoker/error.h"
 
 namespace stoker::cuda {
 namespace {
@@ -46,6 +48,22 @@ std::string Loader::binary(const std::string& source, const std::string& key) co
   return compiled;
 }
 
+std::shared_ptr<const Function> Loader::function_of(const Kernel& kernel, const std::string& key) {
+  const auto compiled = [&] { return binary(kernel.source, key); };
+  if (device_ == nullptr) {
+    compiled();
+    return nullptr;
+  }
+  try {
+    return shared_function(*device_, key, kernel.prefers_cache, compiled);
+  } catch (const Error&) {
+    // An engine file or a shared cache may come from a CUDA that is newer than this driver.
+    if (!has_compiler() || !cache_.find(key)) throw;
+    cache_.keep(key, compile(kernel.source, target_));
+    return shared_function(*device_, key, kernel.prefers_cache, compiled);
+  }
+}
+
 uint64_t Loader::checksum_of(const Bytes& bytes) {
   auto& [owner, sum] = checksums_[{bytes.data.get(), bytes.size}];
   if (owner.expired()) sum = checksum(bytes.span());
@@ -73,13 +91,7 @@ void Loader::load(std::span<const std::shared_ptr<Loaded>> kernels,
     const auto [function, is_new] = functions.try_emplace(key);
     if (is_new) {
       jobs.emplace_back([this, loaded, entry = function] {
-        const auto compiled = [&] { return binary(loaded->kernel.source, entry->first); };
-        if (device_ == nullptr) {
-          compiled();
-        } else {
-          entry->second =
-              shared_function(*device_, entry->first, loaded->kernel.prefers_cache, compiled);
-        }
+        entry->second = function_of(loaded->kernel, entry->first);
       });
     }
     deliveries.emplace_back([loaded, entry = function] { loaded->function = entry->second; });

@@ -22,6 +22,8 @@ class Loader {
  private:
   std::string binary(const std::string& source, const std::string& key) const;
 
+  /// Null without a device.
+  std::shared_ptr<const Function> function_of(const Kernel& kernel, const std::string& key);
   uint64_t checksum_of(const Bytes& bytes);
 
   const Device* device_;
