@@ -20,6 +20,9 @@ struct ShapeRange {
 /// selects it, and valid shapes outside it run too.
 using Profile = std::map<std::string, ShapeRange>;
 
+/// By the model's name for a tensor, the largest magnitude that 8 bits are to hold, over 127.
+using Scales = std::map<std::string, float>;
+
 /// Told how far a phase of a build has come. It may throw to stop the build.
 using Progress = std::function<void(std::string_view phase, size_t done, size_t total)>;
 
@@ -41,6 +44,8 @@ struct BuildOptions {
   std::map<std::string, std::string> metadata;
   /// Whether the build compares the engine with a plain FP32 run, and throws if it is wrong.
   bool self_check = true;
+  /// What `int8` needs, unless the model is quantised already. See stoker/calibration.h.
+  std::optional<Scales> scales;
 };
 
 /// Where an engine's values leave the reference's.
@@ -88,6 +93,7 @@ class STOKER_API Engine {
 
   const Model& model() const;
   Precision precision() const;
+  const Scales& scales() const;
   const std::vector<Profile>& profiles() const;
   int64_t max_batch() const;
   const std::map<std::string, std::string>& metadata() const;

@@ -30,8 +30,9 @@ STOKER_API size_t size_of(DataType type);
 STOKER_API std::string_view name_of(DataType type);
 
 /// How an engine computes a model's float32 tensors. Inputs and outputs keep the model's types, and
-/// sums, norms and softmax use 32 bits at every precision.
-enum class Precision : uint8_t { fp32, tf32, fp16, bf16 };
+/// sums, norms and softmax use 32 bits at every precision. `int8` stores in 8 bits the tensors that
+/// have scales, and is `fp16` for the rest.
+enum class Precision : uint8_t { fp32, tf32, fp16, bf16, int8 };
 
 STOKER_API std::string_view name_of(Precision precision);
 

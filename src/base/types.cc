@@ -16,7 +16,7 @@ std::string_view name_of(DataType type) {
 }
 
 std::string_view name_of(Precision precision) {
-  static constexpr std::array kNames = {"fp32", "tf32", "fp16", "bf16"};
+  static constexpr std::array kNames = {"fp32", "tf32", "fp16", "bf16", "int8"};
   return kNames.at(static_cast<size_t>(precision));
 }
 

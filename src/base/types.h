@@ -11,6 +11,12 @@ constexpr bool is_float(DataType type) { return type <= DataType::float64; }
 constexpr bool is_half(DataType type) {
   return type == DataType::float16 || type == DataType::bfloat16;
 }
+constexpr bool is_8_bit(DataType type) { return type == DataType::int8 || type == DataType::uint8; }
+
+/// Whether a GPU stores float32 activations as float16.
+constexpr bool stores_float16(Precision precision) {
+  return precision == Precision::fp16 || precision == Precision::int8;
+}
 
 /// Calls `visitor` with a zero of the C++ type that stores `type`.
 template <class Visitor>

@@ -86,8 +86,8 @@ class Executable final : public program::Executable {
   std::string explain(const BadIndex& bad, size_t step) const {
     std::string nodes;
     for (const int origin : program_.steps[step].origins) {
-      const auto& [name, op_type] = origins_[origin];
-      nodes += fmt::format("{} {} '{}'", nodes.empty() ? ", in" : " or", op_type, name);
+      const ir::Origin& node = origins_[origin];
+      nodes += fmt::format("{} {} '{}'", nodes.empty() ? ", in" : " or", node.op_type, node.name);
     }
     return fmt::format("The index {} is out of range for an axis of {} elements{}.", bad.index,
                        bad.extent, nodes);
@@ -202,7 +202,7 @@ class Backend final : public program::Backend {
 
 std::unique_ptr<program::Backend> make_backend(Precision precision, int threads) {
   const bool rounds = precision == Precision::bf16 && has_fast_bfloat16();
-  if (precision != Precision::fp32 && !rounds) {
+  if (precision != Precision::fp32 && precision != Precision::int8 && !rounds) {
     log(Severity::info, "This CPU has no fast {} arithmetic, so the engine computes in fp32.",
         name_of(precision));
   }

@@ -98,6 +98,7 @@ const std::vector<TensorInfo>& Engine::inputs() const { return state_->inputs; }
 const std::vector<TensorInfo>& Engine::outputs() const { return state_->outputs; }
 const Model& Engine::model() const { return state_->recipe.model; }
 Precision Engine::precision() const { return state_->recipe.precision; }
+const Scales& Engine::scales() const { return state_->recipe.scales; }
 const std::vector<Profile>& Engine::profiles() const { return state_->recipe.profiles; }
 int64_t Engine::max_batch() const { return state_->recipe.max_batch; }
 const std::map<std::string, std::string>& Engine::metadata() const {

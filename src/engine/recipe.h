@@ -11,6 +11,7 @@ struct Recipe {
   std::vector<Profile> profiles;
   int64_t max_batch = 1;
   std::map<std::string, std::string> metadata;
+  Scales scales;
 };
 
 }  // namespace stoker::engine

@@ -95,7 +95,7 @@ Labelled contract(Labelled a, Labelled b, const Labels& needed) {
   const Value m = as_matrices(left, left_split), n = as_matrices(right, right_split);
   const Shape outer =
       joined(extents(left, start, left_split), extents(right, right_split, right.rank()));
-  return {regroup(inner.empty() ? m * n : matmul(m, n), start, start + 2, outer),
+  return {regroup(inner.empty() ? m * n : cast(matmul(m, n), m.element()), start, start + 2, outer),
           batch + rows + columns};
 }
 

@@ -37,6 +37,8 @@ struct Node {
 /// A node of the source model, for messages and profiles.
 struct Origin {
   std::string name, op_type;
+  /// The model's name for its result, unless it has several.
+  std::string result;
 };
 
 /// An input or output under the model's name for it.

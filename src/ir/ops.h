@@ -127,7 +127,8 @@ struct Reduce {
   STOKER_RECORD(Reduce, combine, axes)
 };
 
-/// [..., M, K] times [K, N], or times [..., K, N] with the same leading axes.
+/// [..., M, K] times [K, N], or times [..., K, N] with the same leading axes. The operands
+/// have one type, or else are int8 or uint8 times int8, which gives exact sums as int32.
 struct MatMul {
   STOKER_RECORD(MatMul)
 };
@@ -142,6 +143,7 @@ struct Window {
 
 /// [N, spatial..., C] with weights [O, window..., C / groups] gives [N, spatial..., O]. The input's
 /// elements are first set `spread` apart with zeros between, which makes a transposed convolution.
+/// The types are as for MatMul.
 struct Conv {
   Window window;
   int64_t groups;

@@ -138,7 +138,7 @@ class Rules {
     Type result = first_of(2);
     const Shape& a = at(0).shape;
     const Shape& b = at(1).shape;
-    expect_one_element_type();
+    result.element = type_of_products();
     expect(a.size() >= 2 && b.size() >= 2, "each operand needs two axes");
     expect(b.size() == 2 || std::equal(a.begin(), a.end() - 2, b.begin(), b.end() - 2),
            "the leading axes differ");
@@ -150,7 +150,7 @@ class Rules {
   Type operator()(const Conv& op) const {
     Type result = slide(first_of(2), op.window, op.spread);
     const Shape& weights = at(1).shape;
-    expect_one_element_type();
+    result.element = type_of_products();
     expect(at(1).rank() == result.rank() &&
                std::equal(op.window.size.begin(), op.window.size.end(), weights.begin() + 1),
            "the weights don't have the window's size");
@@ -293,6 +293,12 @@ class Rules {
     for (const Type* operand : operands_) {
       expect(operand->element == at(0).element, "the element types differ");
     }
+  }
+
+  DataType type_of_products() const {
+    if (is_8_bit(at(0).element) && at(1).element == DataType::int8) return DataType::int32;
+    expect_one_element_type();
+    return at(0).element;
   }
 
   void expect_known(Combine combine) const {

@@ -114,7 +114,8 @@ Value merge(const Graph& graph, const Siblings& layers, Value x) {
     return concat(parts, axis);
   };
   const auto channels = [&](const Layer& layer, std::optional<NodeId> id) {
-    const Value values = id ? unbroadcast(copy_stored(builder, graph, *id)) : scalar_like(x, 0);
+    const Value values = id ? unbroadcast(copy_stored(builder, graph, *id))
+                            : scalar(builder, graph[layer.anchor].type.element, 0);
     return broadcast(reshape(values, {product(values.shape())}),
                      {graph[layer.anchor].type.shape.back()});
   };

@@ -5,9 +5,7 @@ namespace stoker::cpu {
 namespace {
 
 ir::Type type_of(const program::Stage& stage) {
-  const bool gives_indices = stage.as<ir::TopK>() || stage.as<ir::Suppress>();
-  return {gives_indices ? DataType::int64 : stage.operands.front().terms.back().type,
-          stage.epilogue.shape};
+  return {stage.epilogue.terms.front().type, stage.epilogue.shape};
 }
 
 class Fallback final : public Kernel {

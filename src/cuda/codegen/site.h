@@ -14,7 +14,7 @@ struct Settings {
 
   /// How float32 activations are stored.
   DataType activation_type() const {
-    if (precision == Precision::fp16) return DataType::float16;
+    if (stores_float16(precision)) return DataType::float16;
     return precision == Precision::bf16 ? DataType::bfloat16 : DataType::float32;
   }
 };

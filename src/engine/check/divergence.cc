@@ -169,7 +169,7 @@ class Search {
     const double least = likely_error(graph_, comparison_.precision) / 16;
     const double error = std::clamp(relative_error(operand, exact), least, 0.25);
     ir::Literal moved = disturbed(operand, error, seed);
-    if (comparison_.precision != Precision::fp16) return moved;
+    if (!stores_float16(comparison_.precision)) return moved;
     const auto narrow = ir::Literal::from_floats(DataType::float16, moved.shape, moved.floats());
     return ir::Literal::from_floats(moved.type, moved.shape, narrow.floats());
   }
@@ -188,8 +188,8 @@ Divergence describe(const Comparison& comparison, const Finding& finding) {
                         .expected_range = range_of(finding.expected)};
   if (node.origins.empty()) return divergence;
   const int origin = node.origins.front();
-  const auto& [name, op_type] = comparison.graph.origins[origin];
-  divergence.node = fmt::format("{} '{}'", op_type, name);
+  const ir::Origin& source = comparison.graph.origins[origin];
+  divergence.node = fmt::format("{} '{}'", source.op_type, source.name);
   int index = 0;
   for (const program::Step& step : comparison.executable.program().steps) {
     if (divergence.step.empty() && std::ranges::binary_search(step.origins, origin)) {

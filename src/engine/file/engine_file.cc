@@ -47,6 +47,10 @@ manifest::ManifestT make_manifest(const EngineFile& file, DataSection& data) {
   for (const auto& [name, text] : file.recipe.metadata) {
     stored.metadata.push_back(std::make_unique<manifest::NoteT>(manifest::NoteT{{}, name, text}));
   }
+  for (const auto& [tensor, value] : file.recipe.scales) {
+    stored.scales.push_back(
+        std::make_unique<manifest::ScaleT>(manifest::ScaleT{{}, tensor, value}));
+  }
   stored.compiled = std::make_unique<manifest::Extent>(data.add(file.compiled));
   return stored;
 }
@@ -61,6 +65,7 @@ EngineFile read_manifest(const manifest::ManifestT& stored, const Bytes& data) {
     for (const auto& r : entry->ranges) profile[r->input] = {r->min, r->opt, r->max};
   }
   for (const auto& note : stored.metadata) file.recipe.metadata[note->name] = note->text;
+  for (const auto& scale : stored.scales) file.recipe.scales[scale->tensor] = scale->value;
   if (stored.compiled) file.compiled = slice_of(data, *stored.compiled).text();
   return file;
 }

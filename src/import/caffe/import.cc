@@ -71,7 +71,8 @@ class Lowering {
     for (const Input& input : net.inputs) add_input(input, net.inputs[0], opens_images);
     for (const Message* layer : net.layers) {
       const std::string name = layer->text("name", ""), type = layer->text("type");
-      builder_.begin_origin({name, type});
+      const std::vector<std::string> tops = layer->texts("top");
+      builder_.begin_origin({name, type, tops.size() == 1 ? tops[0] : ""});
       try {
         add_layer(*layer,
                   weights.contains(name) ? weights.at(name) : std::span<const ir::Literal>());

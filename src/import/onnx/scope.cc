@@ -134,7 +134,9 @@ Variables Scope::lower_node(const NodeProto& node) const {
          kMaxNodes);
   }
   if (const FunctionProto* function = importer_.model.callee(node)) return call(*function, node);
-  importer_.builder.begin_origin({std::string(node.name), std::string(node.op_type)});
+  const std::string_view result = node.outputs.size() == 1 ? node.outputs[0] : "";
+  importer_.builder.begin_origin(
+      {std::string(node.name), std::string(node.op_type), std::string(result)});
   return find_operator(node)->lower(*this, node);
 }
 
