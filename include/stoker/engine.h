@@ -46,6 +46,9 @@ struct BuildOptions {
   bool self_check = true;
   /// What `int8` needs, unless the model is quantised already. See stoker/calibration.h.
   std::optional<Scales> scales;
+  /// Typical inputs, in host memory. The build finds on them which tensors are too large for FP16,
+  /// and checks itself on the first. With none, it makes some up.
+  std::vector<NamedTensors> samples;
 };
 
 /// Where an engine's values leave the reference's.

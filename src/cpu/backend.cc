@@ -58,11 +58,8 @@ struct Device {
 class Executable final : public program::Executable {
  public:
   Executable(std::shared_ptr<Device> device, program::Program program,
-             std::vector<ir::Origin> origins, const program::Progress& progress)
-      : device_(std::move(device)),
-        program_(std::move(program)),
-        memory_(program_),
-        origins_(std::move(origins)) {
+             const program::Progress& progress)
+      : device_(std::move(device)), program_(std::move(program)), memory_(program_) {
     // Making the kernels once packs their weights, which later binds then find.
     Team team(device_->threads);
     for (const program::Step& step : program_.steps) {
@@ -84,20 +81,14 @@ class Executable final : public program::Executable {
   }
 
   std::string explain(const BadIndex& bad, size_t step) const {
-    std::string nodes;
-    for (const int origin : program_.steps[step].origins) {
-      const ir::Origin& node = origins_[origin];
-      nodes += fmt::format("{} {} '{}'", nodes.empty() ? ", in" : " or", node.op_type, node.name);
-    }
-    return fmt::format("The index {} is out of range for an axis of {} elements{}.", bad.index,
-                       bad.extent, nodes);
+    return fmt::format("The index {} is out of range for an axis of {} elements, in {}.", bad.index,
+                       bad.extent, nodes_of(program_, program_.steps[step]));
   }
 
  private:
   std::shared_ptr<Device> device_;
   program::Program program_;
   program::MemoryPlan memory_;
-  std::vector<ir::Origin> origins_;
   std::vector<std::string> names_;
 };
 
@@ -185,7 +176,7 @@ class Backend final : public program::Backend {
                                                const program::Progress& progress) override {
     program::Program program = program::lower(graph, fusion_rules(), typical);
     device_->weights.share(program);
-    return std::make_unique<Executable>(device_, std::move(program), graph.origins, progress);
+    return std::make_unique<Executable>(device_, std::move(program), progress);
   }
 
   std::unique_ptr<program::Workspace> make_workspace() const override {

@@ -64,6 +64,18 @@ bool has_control(const Graph& graph) {
   return std::ranges::any_of(graph.nodes, is_control, &Node::op);
 }
 
+bool is_wide(const Graph& graph, NodeId id) {
+  return std::ranges::any_of(graph[id].origins, [&](int i) { return graph.origins[i].is_wide; });
+}
+
+std::string tensor_name(const Graph& graph, NodeId id) {
+  const Node& node = graph[id];
+  if (const auto* input = node.as<Input>()) return graph.inputs[input->index].name;
+  if (node.origins.empty()) return {};
+  const Origin& last = graph.origins[node.origins.back()];
+  return last.result.empty() ? last.name : last.result;
+}
+
 std::vector<std::vector<NodeId>> users_of(const Graph& graph) {
   std::vector<std::vector<NodeId>> users(graph.size());
   for (NodeId id = 0; id < graph.size(); ++id) {

@@ -39,6 +39,8 @@ struct Origin {
   std::string name, op_type;
   /// The model's name for its result, unless it has several.
   std::string result;
+  /// Its values, or those that it multiplies, are too large for FP16, so they keep 32 bits.
+  bool is_wide = false;
 };
 
 /// An input or output under the model's name for it.
@@ -73,6 +75,13 @@ struct Graph {
 
 /// Whether the host must steer it, because it has control nodes.
 bool has_control(const Graph& graph);
+
+/// Whether a node does work for a wide origin.
+bool is_wide(const Graph& graph, NodeId id);
+
+/// The model's name for a node's value, or for the nearest value that it has a name for. It is
+/// empty for a constant.
+std::string tensor_name(const Graph& graph, NodeId id);
 
 /// For each node, the nodes that read it, once for each operand. Outputs aren't counted.
 std::vector<std::vector<NodeId>> users_of(const Graph& graph);

@@ -26,7 +26,7 @@ Program lower(const ir::Graph& optimized, const FusionRules& rules, const ir::Si
     if (!steps && needs == before) fail("Internal error: no layout suits the program's steps.");
   }
 
-  Program program{std::move(placement.buffers), std::move(*steps), typical};
+  Program program{std::move(placement.buffers), std::move(*steps), typical, graph.origins};
   schedule(program.steps);
   if (!rules.concurrent) {
     for (int step = 1; step < program.steps.size(); ++step) program.steps[step].after = {step - 1};

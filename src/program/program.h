@@ -23,6 +23,8 @@ struct Buffer {
   int port = -1;
   /// A constant's elements.
   ir::Literal value;
+  /// The model's name for what it holds, for messages.
+  std::string name;
 };
 
 /// An anchor with the elementwise work around it.
@@ -38,6 +40,8 @@ struct Stage {
   int64_t parts = 1;
   /// For an Attention: the last query sees every key, and each before it one fewer.
   bool is_causal = false;
+  /// The anchor's operands may be too large for 16 bits, and must not be rounded to them.
+  bool has_wide_operands = false;
 
   template <class T>
   const T* as() const {
@@ -59,6 +63,8 @@ struct Program {
   std::vector<Step> steps;
   /// The sizes that it is tuned for. Any others run too.
   ir::Sizes typical;
+  /// The graph's, to which each step's refer.
+  std::vector<ir::Origin> origins;
 };
 
 /// The buffers that a step reads or writes, ascending.
@@ -73,6 +79,8 @@ Work work_of(const Program& program, const Step& step, const ir::Sizes& sizes);
 
 /// Such as "Conv 3x3 + add, relu".
 std::string summary(const Step& step);
+/// Such as "Gather 'embedding' or Add 'sum'".
+std::string nodes_of(const Program& program, const Step& step);
 /// Everything about a step but its buffers' identities, so that equal layers have equal texts.
 std::string text(const Program& program, const Step& step);
 std::string text(const Program& program);

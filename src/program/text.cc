@@ -17,8 +17,10 @@ class Printer {
   std::string step(const Step& step) {
     std::string out;
     for (const Stage& stage : step.stages) {
-      if (stage.anchor)
-        out += fmt::format("  {}{}\n", ir::text(*stage.anchor), stage.is_causal ? ", causal" : "");
+      if (stage.anchor) {
+        out += fmt::format("  {}{}{}\n", ir::text(*stage.anchor), stage.is_causal ? ", causal" : "",
+                           stage.has_wide_operands ? ", wide" : "");
+      }
       for (const Expression& operand : stage.operands) out += "    operand " + expression(operand);
       out += "    result " + expression(stage.epilogue);
     }
@@ -106,6 +108,15 @@ std::string summary(const Step& step) {
   std::vector<std::string> parts;
   for (const Stage& stage : step.stages) parts.push_back(summary(stage));
   return fmt::format("{}", fmt::join(parts, " > "));
+}
+
+std::string nodes_of(const Program& program, const Step& step) {
+  std::vector<std::string> nodes;
+  for (const int index : step.origins) {
+    const ir::Origin& origin = program.origins[index];
+    nodes.push_back(fmt::format("{} '{}'", origin.op_type, origin.name));
+  }
+  return nodes.empty() ? summary(step) : fmt::format("{}", fmt::join(nodes, " or "));
 }
 
 std::string text(const Program& program, const Step& step) {

@@ -189,8 +189,8 @@ std::unique_ptr<manifest::GraphT> encode_graph(const ir::Graph& graph, DataSecti
   for (const auto& [kind, left, right, reason] : graph.conditions) {
     append(stored->conditions) = {{}, enum_name(kind), left.text(), right.text(), reason};
   }
-  for (const auto& [name, op_type, result] : graph.origins)
-    append(stored->origins) = {{}, name, op_type, result};
+  for (const auto& [name, op_type, result, is_wide] : graph.origins)
+    append(stored->origins) = {{}, name, op_type, result, is_wide};
   return stored;
 }
 
@@ -199,7 +199,7 @@ ir::Graph decode_graph(const manifest::GraphT& stored, const Bytes& data) {
   ir::Graph graph;
   graph.symbols = stored.symbols;
   for (const auto& origin : stored.origins)
-    graph.origins.push_back({origin->name, origin->op_type, origin->result});
+    graph.origins.push_back({origin->name, origin->op_type, origin->result, origin->is_wide});
   for (const auto& condition : stored.conditions) {
     graph.conditions.push_back({enum_named<ir::Condition::Kind>(condition->kind),
                                 decoder.dim(condition->left), decoder.dim(condition->right),
