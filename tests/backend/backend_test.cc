@@ -158,6 +158,8 @@ STOKER_DEVICE(cuda_few_fp16, true, Precision::fp16, "", "pick=2,multiprocessors=
 STOKER_DEVICE(cuda_turns_fp16, true, Precision::fp16, "", "pick=3,multiprocessors=2,kernel=turns");
 STOKER_DEVICE(cuda_halo_fp16, true, Precision::fp16, "", "pick=4,multiprocessors=4,kernel=halo");
 STOKER_DEVICE(cuda_few_tf32, true, Precision::tf32, "", "pick=5,multiprocessors=4");
+STOKER_DEVICE(cuda_few_fp32, true, Precision::fp32, "", "pick=6,multiprocessors=4");
+STOKER_DEVICE(sm80_fp32, true, Precision::fp32, "sm_80");
 STOKER_DEVICE(sm80_tf32, true, Precision::tf32, "sm_80");
 STOKER_DEVICE(sm80_fp16, true, Precision::fp16, "sm_80");
 STOKER_DEVICE(sm75_fp16, true, Precision::fp16, "sm_75");

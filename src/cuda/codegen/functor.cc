@@ -61,8 +61,9 @@ class FunctorWriter {
         "  using Value = {value};\n"
         "  using At = Pack<Index, {runs}>;\n"
         "  struct Fetched {{\n{fields}  }};\n"
-        "  static DEVICE Fetched fetch(const Params& p, At at) {{\n"
-        "{coordinates}    Fetched f;\n{fetch}    return f;\n"
+        "  template <Loads kLoads = Loads::all>\n"
+        "  static DEVICE Fetched fetch(const Params& p, At at, Fetched f = {{}}) {{\n"
+        "{coordinates}{fetch}    return f;\n"
         "  }}\n"
         "  static DEVICE auto apply(const Params& p, At at, const Fetched& f, Pack<{given}, "
         "kWidth> given = {{}},\n"
@@ -147,27 +148,38 @@ class FunctorWriter {
 
   void write_term(TermId id) {
     const Term& term = code_.terms[id];
-    std::visit(Overloaded{[&](const program::Load& load) { write_load(id, load); },
-                          [&](const program::Position& position) {
-                            const Dim& stride = position.index.strides.back();
-                            std::string value =
-                                fmt::format("int64({})", writer_.integer(position.index.offset));
-                            value += fmt::format(" + ({})", offset(position.index));
-                            if (stride != 0)
-                              value += fmt::format(" + {} * {}", column(), writer_.integer(stride));
-                            define(id, stride != 0, value);
-                          },
-                          [&](const program::Immediate& immediate) {
-                            define(id, false, literal_text(immediate.value));
-                          },
-                          [&](const program::Apply& apply) { write_apply(id, apply); },
-                          [&](const program::Convert& convert) {
-                            define(id, varies_[convert.operand],
-                                   fmt::format("to<{}>(to<{}>({}))", value_name(term.type),
-                                               storage_name(term.type), lane(convert.operand)));
-                          },
-                          [&](const program::Anchored&) { define(id, true, "given[i]"); }},
-               term.value);
+    std::visit(
+        Overloaded{[&](const program::Load& load) { write_load(id, load); },
+                   [&](const program::Position& position) {
+                     const Dim& stride = position.index.strides.back();
+                     std::string value =
+                         fmt::format("int64({})", writer_.integer(position.index.offset));
+                     value += fmt::format(" + ({})", offset(position.index));
+                     if (stride != 0)
+                       value += fmt::format(" + {} * {}", column(), writer_.integer(stride));
+                     define(id, stride != 0, value);
+                   },
+                   [&](const program::Immediate& immediate) {
+                     define(id, false, literal_text(immediate.value));
+                   },
+                   [&](const program::Apply& apply) { write_apply(id, apply); },
+                   [&](const program::Convert& convert) { write_convert(id, convert.operand); },
+                   [&](const program::Anchored&) { define(id, true, "given[i]"); }},
+        term.value);
+  }
+
+  void write_convert(TermId id, TermId operand) {
+    const DataType type = code_.terms[id].type;
+    const auto* apply = code_.terms[operand].as<program::Apply>();
+    if (is_byte(type) && varies_[operand] && code_.terms[operand].type == DataType::float32 &&
+        apply != nullptr && apply->function == ir::Function::round) {
+      varies_.push_back(true);
+      apply_ += fmt::format("    const auto t{} = quantized<{}>(t{});\n", id, name_of(type),
+                            apply->operands[0]);
+      return;
+    }
+    define(id, varies_[operand],
+           fmt::format("to<{}>(to<{}>({}))", value_name(type), storage_name(type), lane(operand)));
   }
 
   void write_apply(TermId id, const program::Apply& apply) {
@@ -219,16 +231,18 @@ class FunctorWriter {
     }
 
     const int width = stride != 0 ? width_ : 1;
-    const std::string call = fmt::format("load<{}, {}, {}>({}, {}, {})", width, lanes(vector),
-                                         buffer.kind == Buffer::Kind::constant, address, step,
-                                         width == 1 ? "Index(1)" : "count");
+    const std::string arguments =
+        fmt::format("{}, {}, {}", address, step, width == 1 ? "Index(1)" : "count");
+    const std::string manner =
+        fmt::format("{}, {}", lanes(vector), buffer.kind == Buffer::Kind::constant);
+    std::string raw = fmt::format("load<{}, {}>({})", width, manner, arguments);
     if (load.lookups.empty()) {
+      raw = fmt::format("f.t{}", id);
       fields_ += fmt::format("    Raw<{}, {}> t{};\n", storage_name(buffer.type), width, id);
-      fetch_ += fmt::format("    f.t{} = {};\n", id, call);
+      fetch_ += fmt::format("    load_into<kLoads, {}>({}, {});\n", manner, raw, arguments);
     }
     varies_.push_back(stride != 0);
-    apply_ += fmt::format("    const auto t{} = {}.as<{}>(){};\n", id,
-                          load.lookups.empty() ? fmt::format("f.t{}", id) : call, type,
+    apply_ += fmt::format("    const auto t{} = {}.as<{}>(){};\n", id, raw, type,
                           stride != 0 ? "" : "[0]");
   }
 

@@ -7,6 +7,7 @@ namespace stoker::cuda {
 /// An expression as a device struct, through which a kernel reads an operand or finishes results:
 ///
 ///     Fetched fetch(p, at)               issues the loads, so that a kernel can do so early
+///     Fetched fetch<Loads>(p, at, fetched)    adds some of them to those that were issued
 ///     Values apply(p, at, fetched, given, moments)    computes, stores, and returns the result
 ///
 /// `at` has a linear index for each run of axes. The last is the column, from which `width`

@@ -3,13 +3,36 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <numeric>
 
 namespace stoker::cuda {
 namespace {
 
-int64_t interleaved(int64_t i) { return (i & ~31) | (i & 6) << 2 | (i & 24) >> 2 | (i & 1); }
+int64_t interleaved(int64_t i, int64_t width) {
+  return i - i % (4 * width) + i % width / 2 * 8 + i / width % 4 * 2 + i % 2;
+}
+
+/// Every piece has its float's sign, and is zero only if that is, so that an infinity times the
+/// pieces is still an infinity. One that would be zero is too small to matter.
+Bytes cut_into_pieces(const Bytes& floats) {
+  constexpr size_t kRun = 32;
+  const std::span values(reinterpret_cast<const float*>(floats.data.get()), floats.size / 4);
+  const std::shared_ptr<std::byte> bytes = allocate_bytes(6 * values.size());
+  auto* pieces = reinterpret_cast<uint16_t*>(bytes.get());
+  for (size_t run = 0; run < values.size(); run += kRun) {
+    for (size_t i = 0; i < kRun; ++i) {
+      float rest = values[run + i];
+      for (size_t piece = 0; piece < 3; ++piece) {
+        const auto bits = std::bit_cast<uint32_t>(rest != 0 ? rest : values[run + i] * 0x1p-40F);
+        pieces[3 * run + piece * kRun + i] = bits >> 16;
+        rest -= std::bit_cast<float>(std::bit_cast<uint32_t>(rest) & 0xFFFF0000);
+      }
+    }
+  }
+  return {bytes, 6 * values.size()};
+}
 
 int64_t count_of(const std::vector<int64_t>& shape) {
   return std::reduce(shape.begin(), shape.end(), int64_t{1}, std::multiplies{});
@@ -58,10 +81,10 @@ Weights Weights::extended(int64_t extent) const {
 }
 
 std::string Weights::layout_key() const {
-  return fmt::format("{} {} [{}] [{}] {} [{}] {} {} {} {}", name_of(source.type), offset,
+  return fmt::format("{} {} [{}] [{}] {} [{}] {} {} {} {} {} {}", name_of(source.type), offset,
                      fmt::join(shape, ","), fmt::join(strides, ","), name_of(type),
-                     fmt::join(packed_strides, ","), rows, pitch, interleave_rows,
-                     interleave_depth);
+                     fmt::join(packed_strides, ","), rows, pitch, interleave_rows, interleave_depth,
+                     lane_width, in_pieces);
 }
 
 Bytes Weights::dense() const {
@@ -89,16 +112,16 @@ Bytes Weights::pack() const {
     for (size_t axis = shape.size() - 1; axis-- > 0; rest /= shape[axis]) {
       place += rest % shape[axis] * packed_strides[axis];
     }
-    const int64_t row = interleave_rows ? interleaved(place / pitch) : place / pitch;
+    const int64_t row = interleave_rows ? interleaved(place / pitch, lane_width) : place / pitch;
     std::byte* to = packed.get() + row * pitch * size;
     const std::byte* from = view.data.get() + index * length * size_of(source.type);
     convert(from, source.type, interleave_depth ? run.data() : to + place % pitch * size, type,
             length);
     for (int64_t i = 0; interleave_depth && i < length; ++i) {
-      std::memcpy(to + interleaved(place % pitch + i) * size, &run[i * size], size);
+      std::memcpy(to + interleaved(place % pitch + i, 8) * size, &run[i * size], size);
     }
   }
-  return {packed, bytes};
+  return in_pieces ? cut_into_pieces({packed, bytes}) : Bytes{packed, bytes};
 }
 
 }  // namespace stoker::cuda

@@ -16,6 +16,10 @@ struct Weights {
   int64_t rows = 1, pitch = 0;
   /// Whether to reorder rows, or each row's elements, as kernels/fragments.cuh describes.
   bool interleave_rows = false, interleave_depth = false;
+  /// How many adjacent rows a lane then has.
+  int lane_width = 8;
+  /// Whether each run of 32 floats becomes three runs of bfloat16, which add up to them.
+  bool in_pieces = false;
 
   /// A whole constant, unchanged.
   static Weights whole(const ir::Literal& source);

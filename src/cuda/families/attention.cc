@@ -13,6 +13,8 @@ struct Problem {
   Dim heads, queries, keys;
   int key_size, value_size;
 
+  /// Whether each float is multiplied as two of TF32, which keep 22 of its bits.
+  bool keeps_rest() const { return !arithmetic.on_tensor_cores; }
   bool is_biased() const { return stage->operands.size() == 4; }
   Dim blocks(int tile) const {
     return stage->epilogue.shape[0] * heads * ir::ceil_div(queries, tile);
@@ -22,7 +24,7 @@ struct Problem {
 /// Writes what both kernels need, and returns their template arguments.
 std::string describe(KernelWriter& writer, const Problem& problem, int queries, int keys) {
   const ir::Attention& attention = *problem.stage->as<ir::Attention>();
-  writer.alias("Operand", problem.arithmetic.operand_name());
+  writer.alias("Operand", problem.keeps_rest() ? "tfloat32" : problem.arithmetic.operand_name());
   const Dim& groups = problem.stage->operands[1].shape[1];
   writer.constant("kGroupSize",
                   groups == problem.heads ? 1 : problem.heads.value() / groups.value());
@@ -58,6 +60,7 @@ int mma_shared_bytes(const Problem& problem, int warps, int keys) {
 Kernel generate_mma(const Site& site, const Problem& problem, int warps, int keys) {
   KernelWriter writer(site, KernelWriter::Sizes::baked);
   const std::string functors = describe(writer, problem, 16 * warps, keys);
+  writer.constant("kKeepsRest", problem.keeps_rest());
   for (int i = 0; i < 3; ++i) {
     const program::Access& access = *problem.stage->operands[i].plain();
     std::string fields = writer.address(access.buffer, access.index.offset);
@@ -158,8 +161,11 @@ bool can_fuse_attention(const Settings& settings, std::span<const ir::Type> oper
   const auto suits = [](const Dim& size) {
     return size.is_constant() && size.is_multiple_of(8) && size.value() > 0 && size.value() <= 128;
   };
-  return Arithmetic::of(settings, operands[0].element).on_tensor_cores &&
-         suits(operands[0].shape[3]) && suits(operands[2].shape[3]);
+  const Arithmetic arithmetic = Arithmetic::of(settings, operands[0].element);
+  // Elsewhere TF32 may be no faster than FMA.
+  const bool keeps_rest = operands[0].element == DataType::float32 && settings.target.has_wgmma;
+  return (arithmetic.on_tensor_cores || keeps_rest) && suits(operands[0].shape[3]) &&
+         suits(operands[2].shape[3]);
 }
 
 void offer_attention(const Site& site, Choices& choices) {
@@ -193,11 +199,15 @@ void offer_attention(const Site& site, Choices& choices) {
     return;
   }
   for (const int warps : {2, 4, 8}) {
-    const int keys = mma_shared_bytes(problem, warps, 64) <= site.target().shared_bytes ? 64 : 32;
-    if (mma_shared_bytes(problem, warps, keys) > site.target().shared_bytes) continue;
-    choices.push_back({fmt::format("mma attention {}x{}", 16 * warps, keys),
-                       cost(site, problem, 16 * warps, keys),
-                       [=] { return generate_mma(site, problem, warps, keys); }});
+    const bool has_room = mma_shared_bytes(problem, warps, 64) <= site.target().shared_bytes;
+    for (const int keys : {32, 64}) {
+      if (mma_shared_bytes(problem, warps, keys) > site.target().shared_bytes ||
+          (keys == 32 && has_room && !problem.keeps_rest()))
+        continue;
+      choices.push_back({fmt::format("mma attention {}x{}", 16 * warps, keys),
+                         cost(site, problem, 16 * warps, keys),
+                         [=] { return generate_mma(site, problem, warps, keys); }});
+    }
   }
 }
 

@@ -16,9 +16,11 @@ Arithmetic Arithmetic::of(const Settings& settings, DataType logical) {
   const int architecture = settings.target.architecture;
   const bool from_ampere = element == DataType::bfloat16 ||
                            (element == DataType::float32 && settings.precision == Precision::tf32);
-  if ((element == DataType::float16 && architecture >= 75) || (from_ampere && architecture >= 80)) {
+  const bool from_turing = element == DataType::float16 || is_byte(element);
+  if ((from_turing && architecture >= 75) || (from_ampere && architecture >= 80)) {
     return {element, true};
   }
+  if (is_byte(element)) return {DataType::int32, false};
   return {stoker::is_half(element) ? DataType::float32 : element, false};
 }
 
@@ -36,7 +38,7 @@ std::optional<WeightedProduct> WeightedProduct::of(const Site& site, const progr
                                                 : program::transposed(stage.operands[1], {1, 0}));
   if (!weights) return std::nullopt;
   const Arithmetic arithmetic = Arithmetic::of(site.settings, stage.operands[0].terms.back().type);
-  weights->type = arithmetic.element;
+  weights->type = arithmetic.right();
   const std::span<const Dim> shape = result_shape(stage);
   const int64_t columns = weights->shape.front();
   const int64_t channels = weights->shape.back();

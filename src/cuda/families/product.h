@@ -6,12 +6,17 @@ namespace stoker::cuda {
 
 /// How a product's operands reach the multipliers.
 struct Arithmetic {
-  /// The type in which they are held.
+  /// The type in which the left one is held.
   DataType element;
   bool on_tensor_cores;
 
   static Arithmetic of(const Settings& settings, DataType logical);
   bool is_half() const { return on_tensor_cores && stoker::is_half(element); }
+  DataType right() const { return is_byte(element) ? DataType::int8 : element; }
+  /// The device type of the sums.
+  std::string_view sum_name() const {
+    return value_name(is_byte(element) ? DataType::int32 : element);
+  }
   /// The device type that picks the instruction.
   std::string_view operand_name() const;
 };

@@ -140,7 +140,7 @@ Kernel generate(const Site& site, const Problem& problem, const Tile& tile) {
   const Dim row_tiles = ir::ceil_div(problem.rows, tile.rows);
   const Dim column_tiles = ir::ceil_div(problem.columns, tile.columns);
   writer.alias("Element", storage_name(problem.arithmetic.element));
-  writer.alias("Sum", value_name(problem.arithmetic.element));
+  writer.alias("Sum", problem.arithmetic.sum_name());
   writer.alias("Operand", problem.arithmetic.operand_name());
   writer.constant("kTileM", tile.rows);
   writer.constant("kTileN", tile.columns);

@@ -6,22 +6,30 @@
 namespace stoker::cuda {
 namespace {
 
-/// For how many groups of 32 columns the epilogue's loads fit in the registers that the sums leave.
-int groups_ahead(const Site& site, const WgmmaProblem& problem, const WgmmaTile& tile) {
-  int registers = 1;
+/// For how many groups of columns the epilogue's loads fit in the registers that the sums leave.
+/// Inputs come first, since weights are likely to be in a cache.
+void write_lookahead(KernelWriter& writer, const WgmmaProblem& problem, const WgmmaTile& tile) {
+  int inputs = 0;
+  int weights = 0;
   for (const program::Term& term : problem.epilogue.terms) {
     const auto* load = term.as<program::Load>();
     if (load == nullptr || load->access.index.strides.back() == 0) continue;
+    const program::Buffer& buffer = writer.site().buffer(load->access);
     const bool is_per_row =
         std::ranges::count(load->access.index.strides, Dim(0)) + 1 < problem.epilogue.shape.size();
-    registers += 2 * static_cast<int>(size_of(site.buffer(load->access).type)) *
-                 (is_per_row ? 2 * tile.blocks : 1);
+    (buffer.kind == program::Buffer::Kind::constant ? weights : inputs) +=
+        problem.feeding.width / 4 * static_cast<int>(size_of(buffer.type)) *
+        (is_per_row ? 2 * tile.blocks : 1);
   }
-  const int fitting = (tile.registers() - tile.sums() -
-                       (problem.sources[0].prologue || problem.moments_in != nullptr ? 60 : 36)) /
-                      registers;
-  const int groups = tile.columns / 32;
-  return fitting >= groups ? groups : std::max(fitting - 1, 0);
+  const int groups = tile.columns / (4 * problem.feeding.width);
+  const auto fitting = [&](int room, int each) {
+    return each == 0 ? groups : std::clamp(room / each, 0, groups);
+  };
+  const int room = tile.registers() - tile.sums() -
+                   (problem.sources[0].prologue || problem.moments_in != nullptr ? 52 : 32);
+  const int inputs_ahead = fitting(room - weights, inputs);
+  writer.constant("kInputsAhead", inputs_ahead);
+  writer.constant("kWeightsAhead", fitting(room - inputs_ahead * inputs, weights));
 }
 
 void write_halo(KernelWriter& writer, const WgmmaProblem& problem) {
@@ -53,7 +61,9 @@ Kernel generate(const Site& site, const WgmmaProblem& problem, const WgmmaPlan& 
   const WeightedProduct& product = problem.product();
   const WgmmaSource& first = problem.sources[0];
   const WgmmaTile& tile = plan.tile;
-  writer.alias("Operand", product.arithmetic.operand_name());
+  writer.alias("Operand", first.is_in_pieces() ? "bfloat16" : product.arithmetic.operand_name());
+  writer.alias("Element", storage_name(product.arithmetic.element));
+  writer.alias("Sum", product.arithmetic.sum_name());
   writer.constant("kTeams", tile.teams);
   writer.constant("kGroups", tile.groups);
   writer.constant("kBlocks", tile.blocks);
@@ -62,7 +72,9 @@ Kernel generate(const Site& site, const WgmmaProblem& problem, const WgmmaPlan& 
   writer.constant(
       "kTileK", problem.feeding.row_bytes / static_cast<int>(size_of(product.arithmetic.element)));
   writer.constant("kRowBytes", problem.feeding.row_bytes);
-  writer.constant("kGroupsAhead", groups_ahead(site, problem, tile));
+  writer.constant("kWidth", problem.feeding.width);
+  writer.constant("kPieces", first.is_in_pieces() ? 3 : 1);
+  write_lookahead(writer, problem, tile);
   writer.constant("kSplit", plan.splits > 1);
   writer.constant("kPair", plan.pairs);
   writer.constant("kGrouped", first.is_grouped());
@@ -93,7 +105,7 @@ Kernel generate(const Site& site, const WgmmaProblem& problem, const WgmmaPlan& 
   if (first.prologue) write_functor(writer, "In", {*first.prologue, product.matrix_runs(), 8});
   Functor out{.expression = problem.epilogue,
               .runs = product.matrix_runs(),
-              .width = 8,
+              .width = problem.feeding.width,
               .is_paired = problem.feeding.is_paired};
   if (problem.moments_out != nullptr)
     out.result = handed_term(*product.stage, problem.moments_out->operands[0]);

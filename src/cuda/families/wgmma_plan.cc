@@ -28,9 +28,13 @@ bool suits(const Site& site, const WgmmaProblem& problem, const WgmmaPlan& plan)
                          : tile.columns - 32 >= columns && tile.columns > 32)
     return false;
   if (first.prologue && (tile.blocks > 1 || plan.pairs)) return false;
+  if (tile.is_in_pieces &&
+      (tile.blocks > 1 || tile.teams > 1 || tile.registers() - tile.sums() < 48))
+    return false;
+  if (tile.columns % (4 * problem.feeding.width) != 0) return false;
   const int64_t tiles = ceil_div(rows, tile.rows()) * ceil_div(columns, tile.columns);
   if (plan.splits > 1) {
-    return tile.teams == 1 && tile.sums() <= 96 && plan.splits <= problem.steps() &&
+    return tile.teams == 1 && tile.results() <= 96 && plan.splits <= problem.steps() &&
            tiles * plan.splits <= int64_t{2} * site.target().multiprocessors;
   }
   if (plan.pairs && (tile.sums() < 96 || tile.warpgroups() == 1 || rows <= tile.rows()))
@@ -55,7 +59,7 @@ bool lay_out(const Site& site, const WgmmaProblem& problem, WgmmaPlan& plan) {
   plan.loaded_rows =
       round_up(reach + (is_short ? std::max<int64_t>(rows.value(), 1) : tile.rows()), 8);
   plan.weights_offset = round_up(plan.loaded_rows * row_bytes, 1024);
-  plan.stage_bytes = plan.weights_offset + problem.step_taps() * tile.columns * row_bytes;
+  plan.stage_bytes = plan.weights_offset + tile.columns * problem.weight_bytes();
   const int64_t fixed = 1024 + (plan.splits > 1 ? 4 * tile.rows() * tile.columns : 0) +
                         std::max<int64_t>((tile.rows() + reach) * row_bytes - plan.stage_bytes, 0);
   const int64_t budget = (site.target().shared_bytes + 1024) / plan.sharing - 1024;
@@ -75,7 +79,8 @@ bool lay_out(const Site& site, const WgmmaProblem& problem, WgmmaPlan& plan) {
 double cost(const Site& site, const WgmmaProblem& problem, const WgmmaPlan& plan) {
   const WgmmaTile& tile = plan.tile;
   const double row_bytes = problem.feeding.row_bytes;
-  const double taps = real(problem.step_taps());
+  // In pieces, a step of 32 floats is six products of 64 bytes.
+  const double passes = tile.is_in_pieces ? 3 : real(problem.step_taps());
   const int usable = site.target().multiprocessors * (plan.splits > 2 ? 10 : 11) / 11;
   const int64_t each =
       std::max<int64_t>(ceil_div(site.typical(plan.tiles) * plan.cluster(), usable), 1);
@@ -84,15 +89,19 @@ double cost(const Site& site, const WgmmaProblem& problem, const WgmmaPlan& plan
 
   // An instruction reads its operands from shared memory at 128 bytes a cycle. Weights that were
   // loaded before the wait, or that stay, cost nothing.
-  const double multiplying = taps * tile.rows() / 64 * row_bytes / 32 *
-                             std::max(tile.columns / 2.0, 16 + tile.columns / 4.0);
+  const double multiplying =
+      passes * tile.rows() / 64 * row_bytes / 32 *
+      (std::max(tile.columns / 2.0, 16 + tile.columns / 4.0) + (tile.is_in_pieces ? 8 : 0));
   const double early =
       plan.stages % steps == 0 ? 1 : std::min(real(plan.stages) / real(steps * each), 1.0);
-  const double weights = taps * tile.columns * (plan.pairs ? 0.6 : 1) *
+  const double weights = real(problem.weight_bytes()) * tile.columns * (plan.pairs ? 0.6 : 1) *
                          (1 - early * (plan.sharing > 1 || each > 1 ? 1 : 0.5));
-  const double loading = (real(plan.loaded_rows) + weights) * row_bytes / 44;
-  const double waiting =
-      (problem.sources[0].prologue ? 300 : 900 / real(plan.stages)) / real(together);
+  const double loading = (real(plan.loaded_rows) * row_bytes + weights) / 44;
+  // A warpgroup that computes its operands leaves the tensor cores idle meanwhile.
+  const double waiting = (tile.is_in_pieces             ? 350 + multiplying / tile.groups
+                          : problem.sources[0].prologue ? 300
+                                                        : 900 / real(plan.stages)) /
+                         real(together);
   const double main_loop = real(steps) * std::max({multiplying, loading, waiting});
   const double results = std::min<double>(tile.rows(), real(plan.loaded_rows)) * tile.columns;
   const double epilogue =
@@ -110,7 +119,8 @@ double cost(const Site& site, const WgmmaProblem& problem, const WgmmaPlan& plan
 
 std::vector<WgmmaPlan> wgmma_plans(const Site& site, const WgmmaProblem& problem) {
   std::vector<WgmmaPlan> plans;
-  for (const WgmmaTile& tile : kTiles) {
+  for (WgmmaTile tile : kTiles) {
+    tile.is_in_pieces = problem.sources[0].is_in_pieces();
     for (const auto& [splits, pairs] :
          {std::pair(1, false), {1, true}, {2, false}, {4, false}, {8, false}}) {
       std::pair<int64_t, int64_t> previous;

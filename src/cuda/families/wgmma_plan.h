@@ -8,9 +8,12 @@ namespace stoker::cuda {
 /// See kernels/product_wgmma.cuh.
 struct WgmmaTile {
   int teams, groups, blocks, columns;
+  bool is_in_pieces = false;
 
   int rows() const { return 64 * groups * blocks; }
-  int sums() const { return blocks * columns / 2; }
+  int results() const { return blocks * columns / 2; }
+  /// The registers that the main loop holds. In pieces, a step has its own sums and operands.
+  int sums() const { return is_in_pieces ? 2 * results() + 24 : results(); }
   int warpgroups() const { return teams * groups; }
   int threads() const { return 128 * warpgroups() + (warpgroups() == 2 && sums() > 64 ? 128 : 32); }
   /// How many blocks a multiprocessor has registers for.

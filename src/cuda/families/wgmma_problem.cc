@@ -56,14 +56,23 @@ bool stores_vectors(const Site& site, const program::Expression& epilogue) {
   });
 }
 
+bool stores_only_bytes(const Site& site, const program::Expression& epilogue) {
+  return std::ranges::all_of(epilogue.stores, [&](const program::Store& store) {
+    return is_byte(site.buffer(store.access).type) &&
+           program::has_aligned_rows(epilogue.shape, store.access.index, 16);
+  });
+}
+
 Weights pack(const WgmmaSource& source, const Feeding& feeding) {
   const int row_bytes = feeding.row_bytes;
   const WeightedProduct& product = source.product;
   const int64_t tap_pitch = source.tap_steps(row_bytes) * row_bytes / element_size(product);
-  Weights weights =
-      product.as_rows(round_up(product.columns, 32), product.taps * tap_pitch, tap_pitch);
+  Weights weights = product.as_rows(round_up(product.columns, int64_t{4} * feeding.width),
+                                    product.taps * tap_pitch, tap_pitch);
   weights.interleave_rows = !feeding.is_paired;
-  weights.interleave_depth = source.prologue.has_value();
+  weights.lane_width = feeding.width;
+  weights.in_pieces = source.is_in_pieces();
+  weights.interleave_depth = source.prologue || weights.in_pieces;
   if (source.is_grouped()) {  // Each group's weights go on the diagonal of its block.
     const int64_t block = source.block_channels();
     const int64_t group = product.channels;
@@ -85,13 +94,13 @@ Weights pack(const WgmmaSource& source, const Feeding& feeding) {
 
 std::optional<WgmmaSource> WgmmaSource::of(const Site& site, const program::Stage& stage) {
   std::optional<WeightedProduct> product = WeightedProduct::of(site, stage);
-  if (!product || !product->arithmetic.on_tensor_cores ||
-      (product->conv != nullptr && !suits_im2col(*product)))
-    return std::nullopt;
+  if (!product || (product->conv != nullptr && !suits_im2col(*product))) return std::nullopt;
+  const Arithmetic& arithmetic = product->arithmetic;
+  if (!arithmetic.on_tensor_cores && arithmetic.element != DataType::float32) return std::nullopt;
   const program::Expression& input = product->input();
   const bool is_plain = input.plain() != nullptr;
-  if (!is_plain &&
-      (product->conv != nullptr || !product->arithmetic.is_half() || product->channels % 8 != 0))
+  const bool may_use_registers = arithmetic.is_half() || !arithmetic.on_tensor_cores;
+  if (!is_plain && (product->conv != nullptr || !may_use_registers || product->channels % 8 != 0))
     return std::nullopt;
 
   for (size_t id = 0; id < input.terms.size(); ++id) {
@@ -126,7 +135,7 @@ void WgmmaSource::write(KernelWriter& writer, std::string_view name, const Feedi
   const int depth = row_bytes / static_cast<int>(element_size(product));
   TensorMap input{.address = Address::of(access),
                   .type = type,
-                  .rounds_to_tf32 = type == DataType::float32,
+                  .rounds_to_tf32 = type == DataType::float32 && !is_in_pieces(),
                   .extents = {shape.rbegin(), shape.rend()},
                   .strides = {access.index.strides.rbegin() + 1, access.index.strides.rend()},
                   .box = {depth, rows}};
@@ -154,12 +163,14 @@ void WgmmaSource::write(KernelWriter& writer, std::string_view name, const Feedi
   }
   const Weights weights = pack(*this, feeding);
   const std::string input_map = writer.tensor_map(std::move(input));
-  const std::string weights_map = writer.tensor_map({.address = writer.upload(weights),
-                                                     .type = type,
-                                                     .rounds_to_tf32 = type == DataType::float32,
-                                                     .extents = {weights.pitch, weights.rows},
-                                                     .strides = {weights.pitch},
-                                                     .box = {depth, columns}});
+  const int64_t pitch = weights.pitch * (is_in_pieces() ? 3 : 1);
+  const std::string weights_map =
+      writer.tensor_map({.address = writer.upload(weights),
+                         .type = is_in_pieces() ? DataType::bfloat16 : weights.type,
+                         .rounds_to_tf32 = type == DataType::float32,
+                         .extents = {pitch, weights.rows},
+                         .strides = {pitch},
+                         .box = {depth, columns}});
   writer.member(fmt::format(
       "DEVICE {} {}_source() const {{ const Params& p = *this; return {{&{}, &{}{}}}; }}",
       product.conv != nullptr ? "WindowSource" : "MatrixSource", name, input_map, weights_map,
@@ -181,15 +192,23 @@ std::optional<WgmmaProblem> WgmmaProblem::of(const Site& site) {
     std::optional<WgmmaSource> source = WgmmaSource::of(site, stage);
     if (!source || site.buffer(source->access).kind == program::Buffer::Kind::internal)
       return std::nullopt;
-    if (stages.size() == 2 && (source->prologue || source->is_grouped())) return std::nullopt;
+    if (stages.size() == 2 &&
+        (source->prologue || source->is_grouped() ||
+         stage.operands[0].terms.back().type != stages[0].operands[0].terms.back().type))
+      return std::nullopt;
     // Shorter steps pay where whole ones would be mostly padding.
     const int64_t needed = source->tap_steps(32);
-    if (needed % 4 != 0 && needed % 4 != 3 && needed < 8)
+    if (needed % 4 != 0 && needed % 4 != 3 && needed < 8 && !source->is_in_pieces())
       narrowest = std::min<int64_t>(narrowest, needed == 1 && !source->prologue ? 32 : 64);
     problem.sources.push_back(std::move(*source));
   }
   problem.feeding = {.row_bytes = static_cast<int>(narrowest),
                      .is_paired = !stores_vectors(site, stages.back().epilogue)};
+
+  if (!problem.feeding.is_paired && stores_only_bytes(site, stages.back().epilogue) &&
+      problem.product().columns % 64 == 0 && !problem.sources[0].is_grouped() &&
+      problem.moments_out == nullptr)
+    problem.feeding.width = 16;
 
   // The first of two products only adds to the second's sums.
   problem.epilogue = stages.back().epilogue;
@@ -207,7 +226,7 @@ std::optional<WgmmaProblem> WgmmaProblem::of(const Site& site) {
 std::optional<WgmmaProblem> WgmmaProblem::with_halo(int row_bytes) const {
   const WgmmaSource& source = sources[0];
   if (sources.size() > 1 || moments_in != nullptr || moments_out != nullptr ||
-      product().taps == 1 || product().taps > 25 || source.is_grouped() ||
+      product().taps == 1 || product().taps > 25 || source.is_grouped() || source.is_in_pieces() ||
       row_bytes > feeding.row_bytes) {
     return std::nullopt;
   }
@@ -225,6 +244,10 @@ std::optional<WgmmaProblem> WgmmaProblem::with_halo(int row_bytes) const {
                           (window.size[0] - 1) * window.dilation[0] * width +
                               (window.size[1] - 1) * window.dilation[1]};
   return problem;
+}
+
+int64_t WgmmaProblem::weight_bytes() const {
+  return sources[0].is_in_pieces() ? 3 * feeding.row_bytes / 2 : step_taps() * feeding.row_bytes;
 }
 
 Dim WgmmaProblem::rows() const {

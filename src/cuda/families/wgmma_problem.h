@@ -23,6 +23,8 @@ struct Feeding {
   /// Results that can't be stored as vectors stay as the tensor cores deal them out, which keeps a
   /// warp's stores together.
   bool is_paired;
+  /// How many results of a row a lane finishes at once.
+  int width = 8;
 };
 
 /// A product whose input the copy engine can read.
@@ -36,6 +38,8 @@ struct WgmmaSource {
 
   static std::optional<WgmmaSource> of(const Site& site, const program::Stage& stage);
 
+  /// Whether floats are multiplied in full, as three pieces of bfloat16 each.
+  bool is_in_pieces() const { return !product.arithmetic.on_tensor_cores; }
   bool is_grouped() const { return product.conv != nullptr && product.conv->groups > 1; }
   /// Grouped convolutions run as dense ones over blocks of this many channels.
   int64_t block_channels() const;
@@ -60,6 +64,8 @@ struct WgmmaProblem {
   static std::optional<WgmmaProblem> of(const Site& site);
   /// The same with a halo, and steps of this depth.
   std::optional<WgmmaProblem> with_halo(int row_bytes) const;
+  /// The bytes that one step takes of a column's weights.
+  int64_t weight_bytes() const;
   /// The rows that are multiplied, and the taps in one step.
   Dim rows() const;
   int64_t step_taps() const { return feeding.halo ? product().taps : 1; }

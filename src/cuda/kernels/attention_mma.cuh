@@ -27,6 +27,53 @@ struct Heads {
   }
 };
 
+/// Floats as TF32. With `P::kKeepsRest` a second TF32 has what the rounding left, and a product
+/// takes three instructions. The small ones have sums of their own, since tensor cores truncate as
+/// they add.
+template <int N, class P>
+struct Rounded {
+  Pack<uint32, N> high, low;
+
+  DEVICE Rounded() {}
+  DEVICE explicit Rounded(const Pack<float, N>& values) {
+    UNROLL for (int i = 0; i < N; ++i) {
+      const float rounded = round_to_tfloat32(values[i]);
+      high[i] = __float_as_uint(rounded), low[i] = __float_as_uint(values[i] - rounded);
+    }
+  }
+
+  DEVICE void multiply(const Rounded<2, P>& right, float* sums, float* rest) const {
+    mma<tfloat32>(sums, high, right.high[0], right.high[1]);
+    if constexpr (P::kKeepsRest) {
+      mma<tfloat32>(rest, low, right.high[0], right.high[1]);
+      mma<tfloat32>(rest, high, right.low[0], right.low[1]);
+    }
+  }
+};
+
+/// A warp's scores for a tile of keys, whose rows lie `kPitch` apart.
+template <int kPitch, class P, int kSteps>
+DEVICE void score(float (&scores)[1][P::kKeys / 2], const Pack<uint32, 4> (&q)[kSteps][1],
+                  const char* keys) {
+  if constexpr (P::kKeepsRest) {
+    const int lane = threadIdx.x % 32;
+    float rest[P::kKeys / 2] = {};
+    UNROLL for (int k = 0; k < kSteps; ++k) {
+      const Rounded<4, P> left(bit_cast<Pack<float, 4>>(q[k][0]));
+      UNROLL for (int i = 0; i < P::kKeys / 2; i += 8) {
+        const auto m = bit_cast<Pack<Pack<float, 2>, 2>>(load_matrices(
+            keys + (2 * i + lane / 16 * 8 + lane % 8) * kPitch + k * 32 + lane / 8 % 2 * 16));
+        left.multiply(Rounded<2, P>(m[0]), scores[0] + i, rest + i);
+        left.multiply(Rounded<2, P>(m[1]), scores[0] + i + 4, rest + i + 4);
+      }
+    }
+    UNROLL for (int i = 0; i < P::kKeys / 2; ++i) scores[0][i] += rest[i];
+  } else {
+    UNROLL for (int k = 0; k < kSteps; ++k)
+        multiply_warp<typename P::Operand>(scores, q[k], keys + k * 32, kPitch);
+  }
+}
+
 /// Adds a tile's values, whose rows lie `kPitch` apart, to the sums.
 template <int kPitch, class P, class Softmax>
 DEVICE void add_values(Softmax& softmax, const float (&scores)[P::kKeys / 2], const char* values) {
@@ -47,15 +94,18 @@ DEVICE void add_values(Softmax& softmax, const float (&scores)[P::kKeys / 2], co
   } else {
     // The instruction wants keys i and i + 4 where a lane has 2i and 2i + 1, so values go that way
     // too.
-    const auto bits = [](float x) { return __float_as_uint(round_to_tfloat32(x)); };
-    UNROLL for (int k = 0; k < P::kKeys / 8; ++k) {
-      const Pack<uint32, 4> weights = {bits(scores[4 * k]), bits(scores[4 * k + 2]),
-                                       bits(scores[4 * k + 1]), bits(scores[4 * k + 3])};
-      UNROLL for (int block = 0; block < P::kValueSize / 8; ++block) {
+    Rounded<4, P> weights[P::kKeys / 8];
+    UNROLL for (int k = 0; k < P::kKeys / 8; ++k) weights[k] =
+        Rounded<4, P>({scores[4 * k], scores[4 * k + 2], scores[4 * k + 1], scores[4 * k + 3]});
+    UNROLL for (int block = 0; block < P::kValueSize / 8; ++block) {
+      float added[4] = {}, rest[4] = {};
+      UNROLL for (int k = 0; k < P::kKeys / 8; ++k) {
         const char* mine = values + (k * 8 + lane % 4 * 2) * kPitch + (block * 8 + lane / 4) * 4;
-        mma<Operand>(softmax.sums[block / 8] + block % 8 * 4, weights, bits(read<float>(mine)),
-                     bits(read<float>(mine + kPitch)));
+        weights[k].multiply(Rounded<2, P>({read<float>(mine), read<float>(mine + kPitch)}), added,
+                            rest);
       }
+      UNROLL for (int i = 0; i < 4; ++i) softmax.sums[block / 8][block % 8 * 4 + i] +=
+          added[i] + rest[i];
     }
   }
 }
@@ -108,8 +158,7 @@ DEVICE void attention_mma(const P& p) {
 
     softmax.fetch_bias(p, first_key);
     float scores[1][kKeys / 2] = {};
-    UNROLL for (int k = 0; k < kKeyBytes / 32; ++k)
-        multiply_warp<Operand>(scores, q[k], keys + k * 32, kKeyPitch);
+    score<kKeyPitch, P>(scores, q, keys);
     softmax.absorb(p, first_key, scores[0]);
     add_values<kValuePitch, P>(softmax, scores[0], values);
   }

@@ -57,12 +57,12 @@ DEVICE uint32 in_block(uint32 address, int rank) {
   return address;
 }
 
-/// Sends four floats to another block, whose `barrier` counts their bytes.
-DEVICE void send(uint32 to, const float* values, uint32 barrier) {
+/// Sends four words to another block, whose `barrier` counts their bytes.
+DEVICE void send(uint32 to, const Pack<uint32, 4>& words, uint32 barrier) {
   asm volatile(
-      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1, %2, %3, %4}, "
+      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [%0], {%1, %2, %3, %4}, "
       "[%5];" ::"r"(to),
-      "f"(values[0]), "f"(values[1]), "f"(values[2]), "f"(values[3]), "r"(barrier)
+      "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]), "r"(barrier)
       : "memory");
 }
 

@@ -52,26 +52,37 @@ DEVICE float round_to_tfloat32(float x) {
   return __uint_as_float(word);
 }
 
-#define STOKER_MMA(shape, type)                                         \
-  asm("mma.sync.aligned." shape ".row.col.f32." type "." type           \
-      ".f32 "                                                           \
-      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
-      : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])                  \
+#define STOKER_MMA(c, form)                                                                       \
+  asm("mma.sync.aligned." form " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+      : c(d[0]), c(d[1]), c(d[2]), c(d[3])                                                        \
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
 
-/// d (16 x 8) += a b, over 32 bytes of depth.
-template <class Operand>
-DEVICE void mma(float* d, const Pack<uint32, 4>& a, uint32 b0, uint32 b1) {
+#define STOKER_MMA_QUARTER(type)                                                             \
+  asm("mma.sync.aligned.m8n8k16.row.col.s32." type ".s8.s32 {%0, %1}, {%2}, {%3}, {%0, %1};" \
+      : "+r"(d[i % 2 * 2]), "+r"(d[i % 2 * 2 + 1])                                           \
+      : "r"(a[i]), "r"(i < 2 ? b0 : b1))
+
+/// d (16 x 8) += a b, over 32 bytes of depth. With an 8-bit `Operand`, b is int8.
+template <class Operand, class Sum>
+DEVICE void mma(Sum* d, const Pack<uint32, 4>& a, uint32 b0, uint32 b1) {
 #if __CUDA_ARCH__ >= 800
-  if constexpr (kSame<Operand, float16>) STOKER_MMA("m16n8k16", "f16");
-  if constexpr (kSame<Operand, bfloat16>) STOKER_MMA("m16n8k16", "bf16");
-  if constexpr (kSame<Operand, tfloat32>) STOKER_MMA("m16n8k8", "tf32");
+  if constexpr (kSame<Operand, float16>) STOKER_MMA("+f", "m16n8k16.row.col.f32.f16.f16.f32");
+  if constexpr (kSame<Operand, bfloat16>) STOKER_MMA("+f", "m16n8k16.row.col.f32.bf16.bf16.f32");
+  if constexpr (kSame<Operand, tfloat32>) STOKER_MMA("+f", "m16n8k8.row.col.f32.tf32.tf32.f32");
+  if constexpr (kSame<Operand, int8>) STOKER_MMA("+r", "m16n8k32.row.col.s32.s8.s8.s32");
+  if constexpr (kSame<Operand, uint8>) STOKER_MMA("+r", "m16n8k32.row.col.s32.u8.s8.s32");
 #else
-  UNROLL for (int half = 0; half < 2; ++half) {
-    asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, "
-        "%1, %2, %3};"
-        : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
-        : "r"(a[2 * half]), "r"(a[2 * half + 1]), "r"(half == 0 ? b0 : b1));
+  UNROLL for (int i = 0; i < 4; ++i) {
+    if constexpr (kSame<Operand, int8>) {
+      STOKER_MMA_QUARTER("s8");
+    } else if constexpr (kSame<Operand, uint8>) {
+      STOKER_MMA_QUARTER("u8");
+    } else if (i % 2 == 0) {
+      asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, "
+          "%1, %2, %3};"
+          : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
+          : "r"(a[i]), "r"(a[i + 1]), "r"(i < 2 ? b0 : b1));
+    }
   }
 #endif
 }
@@ -86,8 +97,8 @@ DEVICE void mma_vectors(float* d, const Pack<uint32, 4>& upper, const Pack<uint3
 }
 
 /// Adds 32 bytes of depth to a warp's sums. `b` is the first of its rows, which lie `pitch` apart.
-template <class Operand, int kBlocks, int kSums>
-DEVICE void multiply_warp(float (&sums)[kBlocks][kSums], const Pack<uint32, 4> (&a)[kBlocks],
+template <class Operand, class Sum, int kBlocks, int kSums>
+DEVICE void multiply_warp(Sum (&sums)[kBlocks][kSums], const Pack<uint32, 4> (&a)[kBlocks],
                           const char* b, int pitch) {
   const int lane = threadIdx.x % 32;
   UNROLL for (int pair = 0; pair < kSums / 8; ++pair) {

@@ -24,9 +24,15 @@ DEVICE void wgmma_wait() {
 }
 
 /// Keeps the compiler from moving uses of the sums across a wait.
-template <int N>
-DEVICE void pin(float (&sums)[N]) {
-  UNROLL for (int i = 0; i < N; ++i) asm volatile("" : "+f"(sums[i])::"memory");
+template <class Sum, int N>
+DEVICE void pin(Sum (&sums)[N]) {
+  UNROLL for (int i = 0; i < N; ++i) {
+    if constexpr (kSame<Sum, float>) {
+      asm volatile("" : "+f"(sums[i])::"memory");
+    } else {
+      asm volatile("" : "+r"(sums[i])::"memory");
+    }
+  }
 }
 
 // The instruction names each of its sums. They are operands 0 and up, and the others follow.
@@ -47,69 +53,71 @@ DEVICE void pin(float (&sums)[N]) {
 #define STOKER_NAMES_112 STOKER_NAMES_104 ",%104,%105,%106,%107,%108,%109,%110,%111"
 #define STOKER_NAMES_120 STOKER_NAMES_112 ",%112,%113,%114,%115,%116,%117,%118,%119"
 #define STOKER_NAMES_128 STOKER_NAMES_120 ",%120,%121,%122,%123,%124,%125,%126,%127"
-#define STOKER_FOUR(i) "+f"(d[i]), "+f"(d[i + 1]), "+f"(d[i + 2]), "+f"(d[i + 3])
-#define STOKER_SUMS_8 STOKER_FOUR(0), STOKER_FOUR(4)
-#define STOKER_SUMS_16 STOKER_SUMS_8, STOKER_FOUR(8), STOKER_FOUR(12)
-#define STOKER_SUMS_24 STOKER_SUMS_16, STOKER_FOUR(16), STOKER_FOUR(20)
-#define STOKER_SUMS_32 STOKER_SUMS_24, STOKER_FOUR(24), STOKER_FOUR(28)
-#define STOKER_SUMS_40 STOKER_SUMS_32, STOKER_FOUR(32), STOKER_FOUR(36)
-#define STOKER_SUMS_48 STOKER_SUMS_40, STOKER_FOUR(40), STOKER_FOUR(44)
-#define STOKER_SUMS_56 STOKER_SUMS_48, STOKER_FOUR(48), STOKER_FOUR(52)
-#define STOKER_SUMS_64 STOKER_SUMS_56, STOKER_FOUR(56), STOKER_FOUR(60)
-#define STOKER_SUMS_72 STOKER_SUMS_64, STOKER_FOUR(64), STOKER_FOUR(68)
-#define STOKER_SUMS_80 STOKER_SUMS_72, STOKER_FOUR(72), STOKER_FOUR(76)
-#define STOKER_SUMS_88 STOKER_SUMS_80, STOKER_FOUR(80), STOKER_FOUR(84)
-#define STOKER_SUMS_96 STOKER_SUMS_88, STOKER_FOUR(88), STOKER_FOUR(92)
-#define STOKER_SUMS_104 STOKER_SUMS_96, STOKER_FOUR(96), STOKER_FOUR(100)
-#define STOKER_SUMS_112 STOKER_SUMS_104, STOKER_FOUR(104), STOKER_FOUR(108)
-#define STOKER_SUMS_120 STOKER_SUMS_112, STOKER_FOUR(112), STOKER_FOUR(116)
-#define STOKER_SUMS_128 STOKER_SUMS_120, STOKER_FOUR(120), STOKER_FOUR(124)
+#define STOKER_FOUR(c, i) c(d[i]), c(d[i + 1]), c(d[i + 2]), c(d[i + 3])
+#define STOKER_SUMS_8(c) STOKER_FOUR(c, 0), STOKER_FOUR(c, 4)
+#define STOKER_SUMS_16(c) STOKER_SUMS_8(c), STOKER_FOUR(c, 8), STOKER_FOUR(c, 12)
+#define STOKER_SUMS_24(c) STOKER_SUMS_16(c), STOKER_FOUR(c, 16), STOKER_FOUR(c, 20)
+#define STOKER_SUMS_32(c) STOKER_SUMS_24(c), STOKER_FOUR(c, 24), STOKER_FOUR(c, 28)
+#define STOKER_SUMS_40(c) STOKER_SUMS_32(c), STOKER_FOUR(c, 32), STOKER_FOUR(c, 36)
+#define STOKER_SUMS_48(c) STOKER_SUMS_40(c), STOKER_FOUR(c, 40), STOKER_FOUR(c, 44)
+#define STOKER_SUMS_56(c) STOKER_SUMS_48(c), STOKER_FOUR(c, 48), STOKER_FOUR(c, 52)
+#define STOKER_SUMS_64(c) STOKER_SUMS_56(c), STOKER_FOUR(c, 56), STOKER_FOUR(c, 60)
+#define STOKER_SUMS_72(c) STOKER_SUMS_64(c), STOKER_FOUR(c, 64), STOKER_FOUR(c, 68)
+#define STOKER_SUMS_80(c) STOKER_SUMS_72(c), STOKER_FOUR(c, 72), STOKER_FOUR(c, 76)
+#define STOKER_SUMS_88(c) STOKER_SUMS_80(c), STOKER_FOUR(c, 80), STOKER_FOUR(c, 84)
+#define STOKER_SUMS_96(c) STOKER_SUMS_88(c), STOKER_FOUR(c, 88), STOKER_FOUR(c, 92)
+#define STOKER_SUMS_104(c) STOKER_SUMS_96(c), STOKER_FOUR(c, 96), STOKER_FOUR(c, 100)
+#define STOKER_SUMS_112(c) STOKER_SUMS_104(c), STOKER_FOUR(c, 104), STOKER_FOUR(c, 108)
+#define STOKER_SUMS_120(c) STOKER_SUMS_112(c), STOKER_FOUR(c, 112), STOKER_FOUR(c, 116)
+#define STOKER_SUMS_128(c) STOKER_SUMS_120(c), STOKER_FOUR(c, 120), STOKER_FOUR(c, 124)
 
-#define STOKER_WGMMA(columns, sums, form, a, flags, b, add, ...)                                   \
+#define STOKER_WGMMA(columns, sums, c, form, a, flags, b, add, ...)                                \
   asm volatile("{ .reg .pred add; setp.ne.b32 add, %" #add ", 0;"                                  \
                "wgmma.mma_async.sync.aligned.m64n" #columns form " {" STOKER_NAMES_##sums "}, " a  \
-               ", %" #b ", add, 1, 1" flags "; }"                                                  \
-               : STOKER_SUMS_##sums : "l"(right), "r"(int(adds)), __VA_ARGS__)
+               ", %" #b ", add" flags "; }"                                                        \
+               : STOKER_SUMS_##sums(c) : "l"(right), "r"(int(adds)), __VA_ARGS__)
 
-#define STOKER_WGMMA_FORMS(columns, sums, add, a0, a1, a2, a3)                                     \
-  template <class Operand>                                                                         \
-  DEVICE void wgmma(float (&d)[sums], uint64 left, uint64 right, bool adds) {                      \
-    if constexpr (kSame<Operand, float16>)                                                         \
-      STOKER_WGMMA(columns, sums, "k16.f32.f16.f16", "%" #a0, ", 0, 0", sums, add, "l"(left));     \
-    if constexpr (kSame<Operand, bfloat16>)                                                        \
-      STOKER_WGMMA(columns, sums, "k16.f32.bf16.bf16", "%" #a0, ", 0, 0", sums, add, "l"(left));   \
-    if constexpr (kSame<Operand, tfloat32>)                                                        \
-      STOKER_WGMMA(columns, sums, "k8.f32.tf32.tf32", "%" #a0, "", sums, add, "l"(left));          \
+#define STOKER_WGMMA_FROM_TILE(Type, c, form, flags, columns, sums, add, a0)                       \
+  if constexpr (kSame<Operand, Type>)                                                              \
+    STOKER_WGMMA(columns, sums, c, form, "%" #a0, flags, sums, add, "l"(left));
+
+#define STOKER_WGMMA_FROM_REGISTERS(Type, form, columns, sums, add, a0, a1, a2, a3, order)         \
+  if constexpr (kSame<Operand, Type>)                                                              \
+    STOKER_WGMMA(columns, sums, "+f", form, "{%" #a0 ",%" #a1 ",%" #a2 ",%" #a3 "}",               \
+                 ", 1, 1, %" #order, sums, add, "r"(left[0]), "r"(left[1]), "r"(left[2]),          \
+                 "r"(left[3]), "n"(kTransposed));
+
+#define STOKER_WGMMA_FORMS(columns, sums, add, a0, ...)                                            \
+  template <class Operand, class Sum>                                                              \
+  DEVICE void wgmma(Sum (&d)[sums], uint64 left, uint64 right, bool adds) {                        \
+    STOKER_WGMMA_FROM_TILE(float16, "+f", "k16.f32.f16.f16", ", 1, 1, 0, 0", columns, sums, add, a0)\
+    STOKER_WGMMA_FROM_TILE(bfloat16, "+f", "k16.f32.bf16.bf16", ", 1, 1, 0, 0", columns, sums, add, a0)\
+    STOKER_WGMMA_FROM_TILE(tfloat32, "+f", "k8.f32.tf32.tf32", ", 1, 1", columns, sums, add, a0)   \
+    STOKER_WGMMA_FROM_TILE(int8, "+r", "k32.s32.s8.s8", "", columns, sums, add, a0)                \
+    STOKER_WGMMA_FROM_TILE(uint8, "+r", "k32.s32.u8.s8", "", columns, sums, add, a0)               \
   }                                                                                                \
   template <class Operand, int kTransposed = 0>                                                    \
   DEVICE void wgmma(float (&d)[sums], const Pack<uint32, 4>& left, uint64 right, bool adds) {      \
-    STOKER_WGMMA_FROM_REGISTERS(float16, "f16", columns, sums, add, a0, a1, a2, a3)                \
-    STOKER_WGMMA_FROM_REGISTERS(bfloat16, "bf16", columns, sums, add, a0, a1, a2, a3)              \
+    STOKER_WGMMA_FROM_REGISTERS(float16, "k16.f32.f16.f16", columns, sums, add, a0, __VA_ARGS__)   \
+    STOKER_WGMMA_FROM_REGISTERS(bfloat16, "k16.f32.bf16.bf16", columns, sums, add, a0, __VA_ARGS__)\
   }
 
-#define STOKER_WGMMA_FROM_REGISTERS(Type, type, columns, sums, add, a0, a1, a2, a3)                \
-  if constexpr (kSame<Operand, Type> && kTransposed)                                               \
-    STOKER_WGMMA(columns, sums, "k16.f32." type "." type, "{%" #a0 ",%" #a1 ",%" #a2 ",%" #a3 "}", \
-                 ", 1", sums, add, "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]));        \
-  if constexpr (kSame<Operand, Type> && !kTransposed)                                              \
-    STOKER_WGMMA(columns, sums, "k16.f32." type "." type, "{%" #a0 ",%" #a1 ",%" #a2 ",%" #a3 "}", \
-                 ", 0", sums, add, "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]));
-
 // wgmma(d, left, right, adds): d (64 rows) = left right, plus d if `adds`, over 32 bytes of depth.
-// `left` is a tile's descriptor, or is in registers as for mma.sync.
-STOKER_WGMMA_FORMS(32, 16, 17, 18, 19, 20, 21)
-STOKER_WGMMA_FORMS(48, 24, 25, 26, 27, 28, 29)
-STOKER_WGMMA_FORMS(64, 32, 33, 34, 35, 36, 37)
-STOKER_WGMMA_FORMS(80, 40, 41, 42, 43, 44, 45)
-STOKER_WGMMA_FORMS(96, 48, 49, 50, 51, 52, 53)
-STOKER_WGMMA_FORMS(112, 56, 57, 58, 59, 60, 61)
-STOKER_WGMMA_FORMS(128, 64, 65, 66, 67, 68, 69)
-STOKER_WGMMA_FORMS(144, 72, 73, 74, 75, 76, 77)
-STOKER_WGMMA_FORMS(160, 80, 81, 82, 83, 84, 85)
-STOKER_WGMMA_FORMS(176, 88, 89, 90, 91, 92, 93)
-STOKER_WGMMA_FORMS(192, 96, 97, 98, 99, 100, 101)
-STOKER_WGMMA_FORMS(208, 104, 105, 106, 107, 108, 109)
-STOKER_WGMMA_FORMS(224, 112, 113, 114, 115, 116, 117)
-STOKER_WGMMA_FORMS(240, 120, 121, 122, 123, 124, 125)
-STOKER_WGMMA_FORMS(256, 128, 129, 130, 131, 132, 133)
+// `left` is a tile's descriptor, or is in registers as for mma.sync. With an 8-bit `Operand`,
+// `right` is int8.
+STOKER_WGMMA_FORMS(32, 16, 17, 18, 19, 20, 21, 22)
+STOKER_WGMMA_FORMS(48, 24, 25, 26, 27, 28, 29, 30)
+STOKER_WGMMA_FORMS(64, 32, 33, 34, 35, 36, 37, 38)
+STOKER_WGMMA_FORMS(80, 40, 41, 42, 43, 44, 45, 46)
+STOKER_WGMMA_FORMS(96, 48, 49, 50, 51, 52, 53, 54)
+STOKER_WGMMA_FORMS(112, 56, 57, 58, 59, 60, 61, 62)
+STOKER_WGMMA_FORMS(128, 64, 65, 66, 67, 68, 69, 70)
+STOKER_WGMMA_FORMS(144, 72, 73, 74, 75, 76, 77, 78)
+STOKER_WGMMA_FORMS(160, 80, 81, 82, 83, 84, 85, 86)
+STOKER_WGMMA_FORMS(176, 88, 89, 90, 91, 92, 93, 94)
+STOKER_WGMMA_FORMS(192, 96, 97, 98, 99, 100, 101, 102)
+STOKER_WGMMA_FORMS(208, 104, 105, 106, 107, 108, 109, 110)
+STOKER_WGMMA_FORMS(224, 112, 113, 114, 115, 116, 117, 118)
+STOKER_WGMMA_FORMS(240, 120, 121, 122, 123, 124, 125, 126)
+STOKER_WGMMA_FORMS(256, 128, 129, 130, 131, 132, 133, 134)
 // clang-format on

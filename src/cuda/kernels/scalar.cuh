@@ -28,6 +28,10 @@ DEVICE To to(From x) {
     return {uint16(x != x ? 0x7FC0 : (word + 0x7FFF + (word >> 16 & 1)) >> 16)};
   } else if constexpr (kSame<To, bool>) {
     return x != From(0);
+  } else if constexpr (kSame<To, float> && (kSame<From, uint8> || kSame<From, int8>)) {
+    // The conversion unit is slow. A byte in the low bits of 2^23 counts in ones.
+    constexpr int kLeast = kSame<From, int8> ? 128 : 0;
+    return __uint_as_float(uint8(x) ^ kLeast | 0x4B000000) - float(0x800000 + kLeast);
   } else if constexpr (kIsFloat<From> && !kIsFloat<To>) {
     constexpr To most = highest<To>(), least = To(~most);
     return x != x ? To(0) : x >= From(most) ? most : x <= From(least) ? least : To(x);
@@ -61,6 +65,28 @@ DEVICE Pack<float, 2> floats_of(uint32 word) {
       : "=f"(pair[0]), "=f"(pair[1])
       : "r"(word));
   return pair;
+}
+
+/// Rounds to the nearest bytes, and saturates.
+template <class Byte, int N>
+DEVICE Pack<Byte, N> quantized(const Pack<float, N>& values) {
+#if __CUDA_ARCH__ >= 750
+  if constexpr (N % 4 == 0) {
+    Pack<uint32, N / 4> words = {};
+    UNROLL for (int i = N - 2; i >= 0; i -= 2) {
+      const int low = __float2int_rn(values[i]), high = __float2int_rn(values[i + 1]);
+      if constexpr (kSame<Byte, int8>) {
+        asm("cvt.pack.sat.s8.s32.b32 %0, %1, %2, %0;" : "+r"(words[i / 4]) : "r"(high), "r"(low));
+      } else {
+        asm("cvt.pack.sat.u8.s32.b32 %0, %1, %2, %0;" : "+r"(words[i / 4]) : "r"(high), "r"(low));
+      }
+    }
+    return bit_cast<Pack<Byte, N>>(words);
+  }
+#endif
+  Pack<Byte, N> bytes;
+  UNROLL for (int i = 0; i < N; ++i) bytes[i] = to<Byte>(rintf(values[i]));
+  return bytes;
 }
 
 /// N elements as they lie in memory. Those of 16 bits stay two to a register.
@@ -170,6 +196,17 @@ DEVICE Raw<T, N> load(const T* address, Index stride, Index count) {
     if (column < count) values[i] = read<T, kIsWeight>(address + column * stride);
   }
   return bit_cast<Raw<T, N>>(values);
+}
+
+/// Which of a functor's loads to issue. `warm` only brings its inputs to L2.
+enum class Loads { all, inputs, weights, warm };
+
+template <Loads kLoads, Lanes kLanes, bool kIsWeight, class T, int N, class Index>
+DEVICE void load_into(Raw<T, N>& raw, const T* address, Index stride, Index count) {
+  if constexpr (kLoads == Loads::all || kLoads == (kIsWeight ? Loads::weights : Loads::inputs))
+    raw = load<N, kLanes, kIsWeight>(address, stride, count);
+  if constexpr (kLoads == Loads::warm && !kIsWeight && kLanes == Lanes::vector)
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
 template <Lanes kLanes, class T, class Index, class From, int N>

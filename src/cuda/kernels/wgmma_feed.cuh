@@ -49,6 +49,9 @@ struct Pipeline {
   static constexpr int kInboxOffset = 1024;
   static constexpr int kInboxBytes = P::kSplit ? P::kTileM * P::kTileN * 4 : 0;
   static constexpr int kStagesOffset = kInboxOffset + kInboxBytes;
+  /// A stage has a box of weights for each tap of a halo, or for each piece of its floats.
+  static constexpr int kBoxes = P::kStepTaps * P::kPieces;
+  static constexpr int kBoxRowBytes = P::kPieces > 1 ? P::kRowBytes / 2 : P::kRowBytes;
 
   uint32 base = shared_address(shared_memory);
   /// This block's place in its cluster, which splits the depth or is a pair that shares weights.
@@ -104,19 +107,22 @@ DEVICE void feed(const P& p, const Pipeline<P>& pipeline) {
       use(first, step);
     }
   };
-  const auto weights_depth = [&](int step, int tap) { return (tap * p.steps + step) * P::kTileK; };
+  constexpr int kBoxes = Pipeline<P>::kBoxes, kBoxRowBytes = Pipeline<P>::kBoxRowBytes;
+  const auto weights_depth = [&](int step, int box) {
+    return (P::kPieces > 1 ? step * P::kPieces + box : box * p.steps + step) * P::kTileK;
+  };
   const auto load_weights = [&](int slot, int step, int column) {
     const Barrier full = pipeline.full()[slot];
     const int half = P::kPair ? pipeline.rank * (P::kTileN / 2) : 0;
-    full.expect(p.input_bytes + P::kStepTaps * P::kTileN * P::kRowBytes);
+    full.expect(p.input_bytes + kBoxes * P::kTileN * kBoxRowBytes);
     with_source(step, [&](const auto& source, int step) {
-      UNROLL for (int tap = 0; tap < P::kStepTaps; ++tap) {
+      UNROLL for (int box = 0; box < kBoxes; ++box) {
         const uint32 to =
-            pipeline.stage(p, slot) + p.weights_offset + (tap * P::kTileN + half) * P::kRowBytes;
+            pipeline.stage(p, slot) + p.weights_offset + (box * P::kTileN + half) * kBoxRowBytes;
         if constexpr (P::kPair) {
-          load_box_for_pair(to, source.weights, full, weights_depth(step, tap), column + half);
+          load_box_for_pair(to, source.weights, full, weights_depth(step, box), column + half);
         } else {
-          load_box(to, source.weights, full, weights_depth(step, tap), column);
+          load_box(to, source.weights, full, weights_depth(step, box), column);
         }
       }
     });
@@ -129,8 +135,8 @@ DEVICE void feed(const P& p, const Pipeline<P>& pipeline) {
   if (!P::kPair && first_corner.x == 0) {
     for (int i = ahead; i < pipeline.steps; ++i) {
       with_source(pipeline.first_step + i, [&](const auto& source, int step) {
-        UNROLL for (int tap = 0; tap < P::kStepTaps; ++tap)
-            prefetch_box(source.weights, weights_depth(step, tap), first_corner.y);
+        UNROLL for (int box = 0; box < kBoxes; ++box)
+            prefetch_box(source.weights, weights_depth(step, box), first_corner.y);
       });
     }
   }

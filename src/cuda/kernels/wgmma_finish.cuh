@@ -4,14 +4,16 @@
 #include "fragments.cuh"
 #include "wgmma_feed.cuh"
 
-/// One vector of 8 results. The four lanes of a quad hold 32 adjacent columns of one row.
+/// One vector of results. The four lanes of a quad hold a group of adjacent columns of one row.
 ///
 /// A product can stand in for the norms around it. With `P::kWritesMoments` it writes the sum and
 /// the sum of squares of each such group. With `P::kMomentParts` it adds those of another
 /// tensor's row, which its epilogue then sees.
 template <class Out, class P>
 struct Results {
+  using Sums = Pack<typename P::Sum, P::kWidth>;
   using Moments = Pack<float, 2>;
+  static constexpr int kGroupColumns = 4 * P::kWidth, kGroups = P::kTileN / kGroupColumns;
 
   struct Parts {
     Moments mine[P::kMomentParts / 4 + 1];
@@ -39,7 +41,7 @@ struct Results {
   }
 
   /// A lane's first column in its quad's group.
-  static DEVICE int first_column(int lane) { return lane % 4 * (P::kPaired ? 2 : 8); }
+  static DEVICE int first_column(int lane) { return lane % 4 * (P::kPaired ? 2 : P::kWidth); }
 
   /// The result's row for a row of the product, or -1. With a halo, the product's rows are the
   /// pixels of padded images.
@@ -53,12 +55,14 @@ struct Results {
     return row;
   }
 
-  static DEVICE typename Out::Fetched fetch(const P& p, int row, int column) {
-    return Out::fetch(p, {max(place(p, row), 0), column < p.columns ? column : 0});
+  template <Loads kLoads = Loads::all>
+  static DEVICE void fetch(const P& p, int row, int column, typename Out::Fetched& fetched) {
+    fetched = Out::template fetch<kLoads>(
+        p, {max(place(p, row), 0), column < p.columns ? column : 0}, fetched);
   }
 
   static DEVICE void finish(const P& p, int row, int column, const typename Out::Fetched& fetched,
-                            const Pack<float, 8>& sums, const Moments& moments) {
+                            const Sums& sums, const Moments& moments) {
     row = place(p, row);
     const bool is_real = row >= 0 && column < p.columns;
     if constexpr (P::kWritesMoments) {
@@ -84,49 +88,65 @@ DEVICE int tile_row(int thread, int block, int half) {
          thread % 32 / 4;
 }
 
-/// Made before the main loop, which hides the first loads. Later ones run a batch ahead of their
-/// use.
+/// Made before the main loop, which hides the loads that registers have room for. The others come
+/// to L2 meanwhile, and are issued as finished groups make room.
 template <class Out, class P>
 class DirectFinish {
  public:
   DEVICE DirectFinish(const P& p, const Pipeline<P>&, int2 corner, int thread)
       : row_(corner.x + tile_row<P>(thread, 0, 0)),
-        column_(corner.y + Results<Out, P>::first_column(thread)) {
-    UNROLL for (int group = 0; group < kAhead; ++group) fetch(p, group);
-    UNROLL for (int i = 0; i < kRows; ++i) parts_[i] = Results<Out, P>::fetch_parts(p, row(i));
+        column_(corner.y + Vector::first_column(thread)) {
+    fetch<Loads::inputs>(p, 0, P::kInputsAhead);
+    fetch<Loads::weights>(p, 0, P::kWeightsAhead);
+    fetch<Loads::warm>(p, P::kInputsAhead, kGroups);
+    UNROLL for (int i = 0; i < kRows; ++i) parts_[i] = Vector::fetch_parts(p, row(i));
     if constexpr (kHasTimeToWait) add_parts();
   }
 
-  DEVICE void run(const P& p, const float (&sums)[P::kBlocks][P::kTileN / 2]) {
+  DEVICE void run(const P& p, const typename P::Sum (&sums)[P::kBlocks][P::kTileN / 2]) {
     if constexpr (!kHasTimeToWait) add_parts();
     UNROLL for (int group = 0; group < kGroups; ++group) {
-      if (group + kAhead < kGroups) fetch(p, group + kAhead);
+      fetch<Loads::inputs>(p, reached(P::kInputsAhead, group - 1), reached(P::kInputsAhead, group));
+      fetch<Loads::weights>(p, reached(P::kWeightsAhead, group - 1),
+                            reached(P::kWeightsAhead, group));
       UNROLL for (int i = 0; i < kRows; ++i) {
-        Results<Out, P>::finish(p, row(i), column_ + 32 * group, fetched_[group][i],
-                                results_of(sums[i / 2], group, i % 2), moments_[i]);
+        Vector::finish(p, row(i), column(group), fetched_[group][i],
+                       results_of<P::kWidth>(sums[i / 2], group, i % 2), moments_[i]);
       }
     }
   }
 
  private:
-  static constexpr int kRows = 2 * P::kBlocks, kGroups = P::kTileN / 32;
-  static constexpr int kAhead = P::kGroupsAhead;
+  using Vector = Results<Out, P>;
+  static constexpr int kRows = 2 * P::kBlocks, kGroups = Vector::kGroups;
   /// A team that awaits its turn can add the moments at once, which frees their registers.
   static constexpr bool kHasTimeToWait = P::kTeams == 2 || kRows * P::kMomentParts > 64;
 
   DEVICE void add_parts() {
-    UNROLL for (int i = 0; i < kRows; ++i) moments_[i] = Results<Out, P>::moments(parts_[i]);
+    UNROLL for (int i = 0; i < kRows; ++i) moments_[i] = Vector::moments(parts_[i]);
   }
 
   DEVICE int row(int i) const { return row_ + i / 2 * 64 + i % 2 * 8; }
-  DEVICE void fetch(const P& p, int group) {
-    UNROLL for (int i = 0; i < kRows; ++i) fetched_[group][i] =
-        Results<Out, P>::fetch(p, row(i), column_ + 32 * group);
+  DEVICE int column(int group) const { return column_ + Vector::kGroupColumns * group; }
+
+  /// How many groups' loads are issued before `group` is finished.
+  static DEVICE constexpr int reached(int ahead, int group) {
+    const int least = group < 0 ? 0 : group == 0 ? 1 : 2;
+    return (group < 0 ? 0 : group) + (ahead < least ? least : ahead);
+  }
+
+  template <Loads kLoads>
+  DEVICE void fetch(const P& p, int first, int end) {
+    UNROLL for (int group = 0; group < kGroups; ++group) {
+      if (group < first || group >= end) continue;
+      UNROLL for (int i = 0; i < kRows; ++i)
+          Vector::template fetch<kLoads>(p, row(i), column(group), fetched_[group][i]);
+    }
   }
 
   int row_, column_;
   typename Out::Fetched fetched_[kGroups][kRows];
-  typename Results<Out, P>::Parts parts_[kRows];
+  typename Vector::Parts parts_[kRows];
   Pack<float, 2> moments_[kRows];
 };
 
@@ -146,12 +166,12 @@ class SplitFinish {
     if (thread == 0) pipeline.delivered().expect(own_rows * P::kTileN * 4 << p.cluster_shift);
     UNROLL for (int i = 0; i < kRounds; ++i) {
       if (item(i) >= items_) break;
-      fetched_[i] = Results<Out, P>::fetch(p, row(p, i), column(i));
-      parts_[i] = Results<Out, P>::fetch_parts(p, row(p, i));
+      Vector::fetch(p, row(p, i), column(i), fetched_[i]);
+      parts_[i] = Vector::fetch_parts(p, row(p, i));
     }
   }
 
-  DEVICE void run(const P& p, const float (&sums)[P::kBlocks][P::kTileN / 2]) {
+  DEVICE void run(const P& p, const typename P::Sum (&sums)[P::kBlocks][P::kTileN / 2]) {
     const int blocks = 1 << p.cluster_shift;
     UNROLL for (int i = 0; i < 2 * P::kBlocks; ++i) {
       const int row = tile_row<P>(thread_, i / 2, i % 2);
@@ -160,31 +180,35 @@ class SplitFinish {
       const int item = (row >> p.cluster_shift) * kVectors + thread_ % 4;
       const uint32 to = in_block(pipeline_.base + offset(pipeline_.rank, item), owner);
       const uint32 barrier = in_block(pipeline_.delivered().address, owner);
-      UNROLL for (int group = 0; group < P::kTileN / 32; ++group) {
-        const Pack<float, 8> values = results_of(sums[i / 2], group, i % 2);
-        send(to + group * 64, &values[0], barrier);
-        send(to + group * 64 + kHalfBytes, &values[4], barrier);
+      UNROLL for (int group = 0; group < Vector::kGroups; ++group) {
+        const auto values = bit_cast<Pack<Pack<uint32, 4>, kPlanes>>(
+            results_of<P::kWidth>(sums[i / 2], group, i % 2));
+        UNROLL for (int plane = 0; plane < kPlanes; ++plane)
+            send(to + group * 64 + plane * kPlaneBytes, values[plane], barrier);
       }
     }
     pipeline_.delivered().wait(0);
 
     UNROLL for (int i = 0; i < kRounds; ++i) {
       if (item(i) >= items_) break;
-      Pack<Pack<float, 4>, 2> total = {};
+      using Four = Pack<typename P::Sum, 4>;
+      Pack<Four, kPlanes> total = {};
 #pragma unroll 2
       for (int from = 0; from < blocks; ++from) {
         const char* part = shared_memory + offset(from, item(i));
-        accumulate<combine::sum>(total[0], read<Pack<float, 4>>(part));
-        accumulate<combine::sum>(total[1], read<Pack<float, 4>>(part + kHalfBytes));
+        UNROLL for (int plane = 0; plane < kPlanes; ++plane)
+            accumulate<combine::sum>(total[plane], read<Four>(part + plane * kPlaneBytes));
       }
-      Results<Out, P>::finish(p, row(p, i), column(i), fetched_[i], bit_cast<Pack<float, 8>>(total),
-                              Results<Out, P>::moments(parts_[i]));
+      Vector::finish(p, row(p, i), column(i), fetched_[i], bit_cast<typename Vector::Sums>(total),
+                     Vector::moments(parts_[i]));
     }
   }
 
  private:
-  static constexpr int kVectors = P::kTileN / 8, kThreads = 128 * P::kGroups;
-  static constexpr int kHalfBytes = Pipeline<P>::kInboxBytes / 2;
+  using Vector = Results<Out, P>;
+  static constexpr int kVectors = P::kTileN / P::kWidth, kThreads = 128 * P::kGroups;
+  /// The inbox has a plane for each four sums of a vector.
+  static constexpr int kPlanes = P::kWidth / 4, kPlaneBytes = Pipeline<P>::kInboxBytes / kPlanes;
   /// Enough for a cluster of two. Items come in whole warps.
   static constexpr int kRounds = P::kTileM / 2 * kVectors / kThreads;
 
@@ -193,7 +217,8 @@ class SplitFinish {
     return corner_.x + (item(round) / kVectors << p.cluster_shift) + pipeline_.rank;
   }
   DEVICE int column(int round) const {
-    return corner_.y + item(round) % kVectors / 4 * 32 + Results<Out, P>::first_column(thread_);
+    return corner_.y + item(round) % kVectors / 4 * Vector::kGroupColumns +
+           Vector::first_column(thread_);
   }
   DEVICE int offset(int from, int item) const {
     return Pipeline<P>::kInboxOffset + (from * items_ + item) * 16;
@@ -203,5 +228,5 @@ class SplitFinish {
   int2 corner_;
   int thread_, items_;
   typename Out::Fetched fetched_[kRounds];
-  typename Results<Out, P>::Parts parts_[kRounds];
+  typename Vector::Parts parts_[kRounds];
 };

@@ -12,6 +12,7 @@ namespace stoker::cuda {
 namespace {
 
 CUtensorMapDataType data_type(const TensorMap& map) {
+  if (size_of(map.type) == 1) return CU_TENSOR_MAP_DATA_TYPE_UINT8;
   if (map.type == DataType::float16) return CU_TENSOR_MAP_DATA_TYPE_FLOAT16;
   if (map.type == DataType::bfloat16) return CU_TENSOR_MAP_DATA_TYPE_BFLOAT16;
   return map.rounds_to_tf32 ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32 : CU_TENSOR_MAP_DATA_TYPE_FLOAT32;
