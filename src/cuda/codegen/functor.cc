@@ -171,7 +171,7 @@ class FunctorWriter {
   void write_convert(TermId id, TermId operand) {
     const DataType type = code_.terms[id].type;
     const auto* apply = code_.terms[operand].as<program::Apply>();
-    if (is_byte(type) && varies_[operand] && code_.terms[operand].type == DataType::float32 &&
+    if (is_8_bit(type) && varies_[operand] && code_.terms[operand].type == DataType::float32 &&
         apply != nullptr && apply->function == ir::Function::round) {
       varies_.push_back(true);
       apply_ += fmt::format("    const auto t{} = quantized<{}>(t{});\n", id, name_of(type),

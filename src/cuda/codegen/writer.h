@@ -13,8 +13,6 @@ namespace stoker::cuda {
 std::string_view storage_name(DataType type);
 std::string_view value_name(DataType type);
 
-inline bool is_byte(DataType type) { return type == DataType::int8 || type == DataType::uint8; }
-
 /// Assembles a kernel: a `Params` struct that holds its arguments and constants, some functors, and
 /// an entry point that calls a template from kernels/.
 ///

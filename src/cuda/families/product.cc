@@ -16,11 +16,11 @@ Arithmetic Arithmetic::of(const Settings& settings, DataType logical) {
   const int architecture = settings.target.architecture;
   const bool from_ampere = element == DataType::bfloat16 ||
                            (element == DataType::float32 && settings.precision == Precision::tf32);
-  const bool from_turing = element == DataType::float16 || is_byte(element);
+  const bool from_turing = element == DataType::float16 || is_8_bit(element);
   if ((from_turing && architecture >= 75) || (from_ampere && architecture >= 80)) {
     return {element, true};
   }
-  if (is_byte(element)) return {DataType::int32, false};
+  if (is_8_bit(element)) return {DataType::int32, false};
   return {stoker::is_half(element) ? DataType::float32 : element, false};
 }
 

@@ -12,10 +12,10 @@ struct Arithmetic {
 
   static Arithmetic of(const Settings& settings, DataType logical);
   bool is_half() const { return on_tensor_cores && stoker::is_half(element); }
-  DataType right() const { return is_byte(element) ? DataType::int8 : element; }
+  DataType right() const { return is_8_bit(element) ? DataType::int8 : element; }
   /// The device type of the sums.
   std::string_view sum_name() const {
-    return value_name(is_byte(element) ? DataType::int32 : element);
+    return value_name(is_8_bit(element) ? DataType::int32 : element);
   }
   /// The device type that picks the instruction.
   std::string_view operand_name() const;

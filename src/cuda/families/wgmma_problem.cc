@@ -58,7 +58,7 @@ bool stores_vectors(const Site& site, const program::Expression& epilogue) {
 
 bool stores_only_bytes(const Site& site, const program::Expression& epilogue) {
   return std::ranges::all_of(epilogue.stores, [&](const program::Store& store) {
-    return is_byte(site.buffer(store.access).type) &&
+    return is_8_bit(site.buffer(store.access).type) &&
            program::has_aligned_rows(epilogue.shape, store.access.index, 16);
   });
 }
