@@ -1,7 +1,7 @@
 """What is measured: the models' interfaces, their shapes, and the peers' recorded results."""
 
 import csv
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatch
 from pathlib import Path
 
@@ -14,13 +14,23 @@ def spell(shape: Shape) -> str:
 
 @dataclass(frozen=True)
 class Model:
-    """All inputs have one shape. An axis is open where `smallest` and `largest` differ."""
+    """The inputs have one shape. An axis is open where `smallest` and `largest` differ."""
 
     name: str
     inputs: tuple[str, ...]
     smallest: Shape
     usual: Shape
     largest: Shape
+    # A decoder also takes FP16 caches, each of this shape for every row of the batch.
+    caches: tuple[str, ...] = ()
+    cache_row: Shape = ()
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        return self.inputs + self.caches
+
+    def input_shapes(self, shape: Shape) -> list[Shape]:
+        return [shape] * len(self.inputs) + [(shape[0], *self.cache_row)] * len(self.caches)
 
     @property
     def open_axes(self) -> list[int]:
@@ -28,18 +38,24 @@ class Model:
 
     def shape_flags(self, *shapes: Shape) -> list[str]:
         """Flags for the `stoker` command that give each input one shape, or MIN/OPT/MAX."""
-        return [f"--shape={name}={'/'.join(map(spell, shapes))}" for name in self.inputs]
+        inputs = zip(self.input_names, *map(self.input_shapes, shapes), strict=True)
+        return [f"--shape={name}={'/'.join(map(spell, sizes))}" for name, *sizes in inputs]
 
 
 @dataclass(frozen=True)
 class Case:
     model: Model
     shape: Shape
-    kind: str  # latency, throughput, or untuned: kept out of sight while kernels are written.
+    kind: str  # latency or throughput, and for the models outside those few, small or large.
 
     @property
     def name(self) -> str:
         return f"{self.model.name}-{spell(self.shape)}"
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        group = "untuned" if self.kind in ("small", "large") else "yardstick"
+        return (group, self.kind, self.model.name, self.name)
 
 
 @dataclass(frozen=True)
@@ -54,25 +70,45 @@ def photos(count: int) -> Shape:
     return (count, 3, 224, 224)
 
 
-def classifier(name: str) -> Model:
-    return Model(name, ("x",), photos(1), photos(1), photos(128))
+def batched(name: str, row: Shape, most: int) -> Model:
+    return Model(name, ("x",), (1, *row), (1, *row), (most, *row))
 
 
-OTHER_CLASSIFIERS = ("convnext_tiny", "swin_t", "mobilenet_v3_large", "densenet121")
+def classifiers(names: str, most: int) -> list[Model]:
+    return [batched(name, photos(1)[1:], most) for name in names.split()]
+
+
+# Each of these is timed at its usual shape and at its largest.
+SURVEY = (
+    *classifiers("convnext_tiny swin_t mobilenet_v3_large densenet121 shufflenet_v2_x1_0", 64),
+    batched("unet", (3, 256, 256), 16),
+    batched("nms_detector", (3, 640, 640), 16),
+    batched("detr", (3, 512, 512), 16),
+    batched("r3d_18", (3, 16, 112, 112), 8),
+    batched("wav2vec2", (80000,), 16),
+    batched("whisper_encoder", (80, 3000), 16),
+    batched("lstm", (128, 80), 64),
+    Model("llama", ("input_ids",), (1, 16), (1, 128), (16, 512)),
+    replace(
+        batched("decoder_step", (1, 1024), 32),
+        caches=tuple(f"{kind}_{layer}" for layer in range(6) for kind in ("keys", "values")),
+        cache_row=(4, 511, 64),
+    ),
+)
+AT_BATCH_ONE = (
+    *classifiers("resnet18 mobilenet_v2 regnet_y_800mf", 128),
+    Model("gpt2", ("input_ids",), (1, 16), (1, 128), (32, 512)),
+)
 
 MODELS = {
     model.name: model
     for model in (
-        *map(classifier, ("resnet50", "efficientnet_b0", "vit_b16")),
+        *classifiers("resnet50 efficientnet_b0 vit_b16", 128),
         Model("bert_base", ("input_ids", "attention_mask"), (1, 16), (1, 128), (128, 512)),
         Model("detector", ("images",), (1, 10, 10, 3), (1, 80, 80, 3), (4, 500, 500, 3)),
         Model("patch_scorer", ("input_1",), (1, 64, 64, 3), (20, 64, 64, 3), (100, 64, 64, 3)),
-        *map(classifier, ("resnet18", "mobilenet_v2", "regnet_y_800mf")),
-        Model("gpt2", ("input_ids",), (1, 16), (1, 128), (32, 512)),
-        *map(classifier, OTHER_CLASSIFIERS),
-        Model("unet", ("x",), (1, 3, 256, 256), (1, 3, 256, 256), (16, 3, 256, 256)),
-        Model("llama", ("input_ids",), (1, 16), (1, 128), (16, 512)),
-        Model("wav2vec2", ("x",), (1, 80000), (1, 80000), (16, 80000)),
+        *AT_BATCH_ONE,
+        *SURVEY,
     )
 }
 
@@ -92,29 +128,17 @@ CASES = [
         ("throughput", "efficientnet_b0", photos(128)),
         ("throughput", "vit_b16", photos(64)),
         ("throughput", "bert_base", (32, 384)),
-        ("untuned", "resnet18", photos(1)),
-        ("untuned", "mobilenet_v2", photos(1)),
-        ("untuned", "regnet_y_800mf", photos(1)),
-        ("untuned", "gpt2", (1, 128)),
-        *(("untuned", name, photos(count)) for name in OTHER_CLASSIFIERS for count in (1, 64)),
-        *(
-            ("untuned", name, shape)
-            for name in ("unet", "llama", "wav2vec2")
-            for shape in (MODELS[name].usual, MODELS[name].largest)
-        ),
+        *(("small", model.name, model.usual) for model in AT_BATCH_ONE + SURVEY),
+        *(("large", model.name, model.largest) for model in SURVEY),
     )
 ]
 
 
 def select(patterns: list[str]) -> list[Case]:
-    """The cases whose kind, model or name matches one of the shell patterns."""
+    """The cases with a label that matches one of the shell patterns."""
     chosen: set[Case] = set()
     for pattern in patterns:
-        found = {
-            case
-            for case in CASES
-            if any(fnmatch(label, pattern) for label in (case.kind, case.model.name, case.name))
-        }
+        found = {case for case in CASES if any(fnmatch(label, pattern) for label in case.labels)}
         if not found:
             names = ", ".join(case.name for case in CASES)
             raise SystemExit(f"No case matches '{pattern}'. The cases are {names}.")

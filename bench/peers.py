@@ -14,6 +14,7 @@ import torch
 
 from bench import networks
 from bench.cases import Case
+from bench.workshop import Workshop
 
 SECONDS = 0.7
 
@@ -50,25 +51,36 @@ def tune_under_lock(lock: Path) -> None:
     benchmarker.benchmark_gpu = locked
 
 
+def in_best_form(x: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    """On the GPU, in the network's type, and channels-last if it holds pictures or filters."""
+    layouts = {4: torch.channels_last, 5: torch.channels_last_3d}
+    layout = layouts.get(x.dim(), torch.contiguous_format)
+    return x.cuda().to(dtype if x.is_floating_point() else x.dtype, memory_format=layout)
+
+
 @torch.no_grad()
-def compiled_graph(case: Case, lock: Path) -> Callable[[], list[float]]:
-    """PyTorch has it easier than Stoker: FP16 inputs in its best layout, and no mask."""
+def compiled_graph(case: Case, precision: str, lock: Path) -> Callable[[], list[float]]:
+    """PyTorch has it easier than Stoker: inputs in its own type and best layout, and no mask."""
     from torch._inductor import config
 
     torch.set_num_threads(2)
     torch.backends.cudnn.benchmark = config.freezing = True
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = precision != "fp32"
     tune_under_lock(lock)
-    network = networks.seeded(case.model).cuda().half().to(memory_format=torch.channels_last)
-    x = networks.random_inputs(case.model, case.shape)[0].cuda()
-    if x.is_floating_point():
-        layout = torch.channels_last if case.shape[1] == 3 else torch.contiguous_format
-        x = x.to(torch.float16, memory_format=layout)
+    dtype = {"fp16": torch.float16, "bf16": torch.bfloat16}.get(precision, torch.float32)
+    network = networks.seeded(case.model).to("cuda", dtype)
+    for weights in network.parameters():
+        weights.data = in_best_form(weights.data, dtype)
+    x, *others = networks.random_inputs(case.model, case.shape)
+    inputs = [in_best_form(x, dtype) if case.shape[1] == 3 else x.cuda()]
+    inputs += [cache.cuda() for cache in others if case.model.caches]
+    inputs = [x.to(dtype) if x.is_floating_point() else x for x in inputs]
     with lock.open("w") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
-        network(x)  # cuDNN times its algorithms at the first call.
+        network(*inputs)  # cuDNN times its algorithms at the first call.
         torch.cuda.synchronize()
 
-    run = partial(torch.compile(network), x)
+    run = partial(torch.compile(network), *inputs)
     graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
     with torch.cuda.stream(stream):
         for _ in range(3):
@@ -86,14 +98,16 @@ def onnx_runtime(case: Case, model_file: Path) -> Callable[[], list[float]]:
     options.intra_op_num_threads = int(os.getenv("OMP_NUM_THREADS") or len(os.sched_getaffinity(0)))
     session = onnxruntime.InferenceSession(model_file, options)
     arrays = (x.numpy() for x in networks.random_inputs(case.model, case.shape))
-    feeds = dict(zip(case.model.inputs, arrays, strict=True))
+    feeds = dict(zip(case.model.input_names, arrays, strict=True))
     return partial(call_time, partial(session.run, None, feeds))
 
 
-def prepare(case: Case, model_file: Path, on_gpu: bool) -> None:
+def prepare(case: Case, shop: Workshop) -> None:
     global _take_samples
-    lock = model_file.with_name("gpu.lock")
-    _take_samples = compiled_graph(case, lock) if on_gpu else onnx_runtime(case, model_file)
+    if shop.gpu:
+        _take_samples = compiled_graph(case, shop.precision, shop.folder / "gpu.lock")
+    else:
+        _take_samples = onnx_runtime(case, shop.model_file(case.model))
 
 
 def measure() -> float:

@@ -16,15 +16,17 @@ from bench.cases import Model, Shape
 def export(model: Model, path: Path) -> None:
     torch.set_num_threads(2)  # Many of these jobs run at once.
     network = networks.seeded(model)
-    open_axes = dict.fromkeys(model.open_axes, torch.export.Dim.DYNAMIC)
+    inputs, open_axes = networks.tracing_inputs(model), torch.export.ShapesCollection()
+    for x in inputs:
+        open_axes[x] = dict.fromkeys(model.open_axes, torch.export.Dim.DYNAMIC)
     unfinished = path.with_suffix(".unfinished")
     torch.onnx.export(
         network,
-        networks.tracing_inputs(model),
+        inputs,
         unfinished,
-        input_names=model.inputs,
+        input_names=model.input_names,
         output_names=["output"],
-        dynamic_shapes=[open_axes] * len(model.inputs),
+        dynamic_shapes=open_axes.dynamic_shapes(network, inputs),
         external_data=False,
         verbose=False,
     )
@@ -39,11 +41,16 @@ def norm(tensor: Tensor) -> float:
     return float(tensor.double().norm())
 
 
+def outputs_of(network: torch.nn.Module, inputs: list[Tensor]) -> list[Tensor]:
+    outputs = network(*inputs)
+    return [outputs] if isinstance(outputs, Tensor) else list(outputs)
+
+
 @torch.no_grad()
 def write_data(model: Model, shapes: list[Shape], ragged: bool, folder: Path) -> None:
     """Writes a data set for each shape, with outputs in true FP32, and then `norms.json`.
 
-    That holds the norm of each output, and on a GPU the norm of PyTorch's own error in 16 bits.
+    That holds the norm of each first output, and on a GPU the norm of PyTorch's own error in 16 bits.
     """
     torch.set_num_threads(2)
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
@@ -56,17 +63,18 @@ def write_data(model: Model, shapes: list[Shape], ragged: bool, folder: Path) ->
     norms = {}
     for index, shape in enumerate(shapes):
         inputs = [x.to(device) for x in networks.random_inputs(model, shape, ragged=ragged)]
-        expected = network(*inputs)
+        expected, *others = outputs_of(network, inputs)
         data_set = folder / f"test_data_set_{index}"
         data_set.mkdir(parents=True, exist_ok=True)
-        for position, name in enumerate(model.inputs):
+        for position, name in enumerate(model.input_names):
             save_tensor(inputs[position], name, data_set / f"input_{position}.pb")
-        save_tensor(expected, "output", data_set / "output_0.pb")
+        for position, output in enumerate([expected, *others]):
+            save_tensor(output, "", data_set / f"output_{position}.pb")
 
         norms[data_set.name] = {"output": norm(expected)}
         for name, narrow in narrow_networks.items():
-            rounded = narrow(*(x.to(types[name]) if x.is_floating_point() else x for x in inputs))
-            norms[data_set.name][name] = norm(rounded - expected)
+            rounded = [x.to(types[name]) if x.is_floating_point() else x for x in inputs]
+            norms[data_set.name][name] = norm(outputs_of(narrow, rounded)[0] - expected)
         if not math.isfinite(norm(expected)):
             raise ArithmeticError(f"{model.name} has no finite answer at {shape}")
     (folder / "norms.json").write_text(json.dumps(norms))

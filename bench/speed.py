@@ -41,7 +41,8 @@ class Benchmark:
         shop.build(case.name, case.model, self.build_flags(case) + shop.device)
         result.build_seconds = time.monotonic() - started
         data_set = shop.folder / case.name / "test_data_set_0"
-        flags = [f"--input={n}={data_set}/input_{i}.pb" for i, n in enumerate(case.model.inputs)]
+        names = enumerate(case.model.input_names)
+        flags = [f"--input={name}={data_set}/input_{index}.pb" for index, name in names]
         timing = shop.report("bench", case.name, *flags, *["--profile"] * self.profile)
         result.microseconds, result.steps = timing["median_us"], timing.get("steps", [])
         print(f"  {case.name}: {result.microseconds:.1f} us", file=sys.stderr)
@@ -60,12 +61,11 @@ class Benchmark:
 
     def time_peers(self, results: list[Result]) -> None:
         """Peers for the GPU compile all at once, and are then timed one by one."""
-        on_gpu = self.shop.gpu is not None
-        for group in [results] if on_gpu else [[result] for result in results]:
+        for group in [results] if self.shop.gpu else [[result] for result in results]:
             with ExitStack() as stack:
                 workers = [stack.enter_context(Worker("bench.peers")) for _ in group]
                 started = [
-                    worker.start("prepare", r.case, self.shop.model_file(r.case.model), on_gpu)
+                    worker.start("prepare", r.case, self.shop)
                     for worker, r in zip(workers, group, strict=True)
                 ]
                 faults = [job.exception() for job in started]
