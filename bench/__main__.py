@@ -14,7 +14,11 @@ from bench.workshop import Gpu, StokerError, Workshop
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("./dev bench", description=__doc__)
     add = parser.add_argument
-    add("cases", nargs="*", help="latency, throughput, untuned, small, large, a model, or 'resnet50-8x*'")
+    add(
+        "cases",
+        nargs="*",
+        help="latency, throughput, untuned, small, large, a model, or 'resnet50-8x*'",
+    )
     add("--precision", choices=("fp32", "tf32", "fp16", "bf16"), help="default: fp16 on a GPU")
     add("--cpu", action="store_true", help="use the CPU even if there is a GPU")
     add("--peer", action="store_true", help="also time torch.compile, or ONNX Runtime on the CPU")

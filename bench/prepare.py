@@ -50,7 +50,7 @@ def outputs_of(network: torch.nn.Module, inputs: list[Tensor]) -> list[Tensor]:
 def write_data(model: Model, shapes: list[Shape], ragged: bool, folder: Path) -> None:
     """Writes a data set for each shape, with outputs in true FP32, and then `norms.json`.
 
-    That holds the norm of each first output, and on a GPU the norm of PyTorch's own error in 16 bits.
+    That holds the first output's norm, and on a GPU the norm of PyTorch's own error in 16 bits.
     """
     torch.set_num_threads(2)
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False

@@ -56,7 +56,9 @@ PRIMITIVES = (
     Primitive("nearest resize", PICTURES, 'Resize<mode = "nearest">($, , @twice)', 5),
     Primitive("bilinear resize", PICTURES, 'Resize<mode = "linear">($, , @twice)', 5),
     Primitive("pad", PICTURES, "Pad($, @border)", 2),
-    Primitive("max pool 2x2", PICTURES, "MaxPool<kernel_shape = [2, 2], strides = [2, 2]>($)", 1.25),
+    Primitive(
+        "max pool 2x2", PICTURES, "MaxPool<kernel_shape = [2, 2], strides = [2, 2]>($)", 1.25
+    ),
     Primitive("mean pool 3x3", PICTURES, "AveragePool<kernel_shape = [3, 3]>($)", 2),
 )
 

@@ -160,10 +160,11 @@ def best_scores(boxes: Tensor, scores: Tensor, count: int = 100) -> Tensor:
     """The highest scores that non-maximum suppression leaves, whatever their classes."""
     if torch.onnx.is_in_onnx_export():
         rows = boxes.shape[0]
+        limits = {"score_threshold": 0.0, "iou_threshold": 0.45, "max_output_boxes": count}
         return torch.onnx.ops.symbolic_multi_out(
             "TRT::EfficientNMS_TRT",
             (boxes, scores),
-            dict(score_threshold=0.0, iou_threshold=0.45, max_output_boxes=count, class_agnostic=1),
+            limits | {"class_agnostic": 1},
             dtypes=(torch.int32, torch.float32, torch.float32, torch.int32),
             shapes=((rows, 1), (rows, count, 4), (rows, count), (rows, count)),
             version=1,

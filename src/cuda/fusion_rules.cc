@@ -47,6 +47,7 @@ bool computes_operand(const Settings& settings, const ir::Graph& graph, ir::Node
   // A mask is the same for every head, and usually for every layer.
   if (node.as<ir::Attention>() != nullptr)
     return operand == 3 && is_looked_up(graph, node.inputs[3]);
+  if (node.as<ir::Recurrence>() != nullptr) return operand != 1;
   const auto* conv = node.as<ir::Conv>();
   if ((conv == nullptr && node.as<ir::MatMul>() == nullptr) || operand == 1) return true;
   const ir::Node& input = graph[node.inputs[0]];

@@ -212,6 +212,20 @@ struct Suppress {
   STOKER_RECORD(Suppress, count)
 };
 
+/// A recurrent layer with ONNX's default activations and order of gates: an LSTM if `has_memory`,
+/// and else a GRU that resets after its product. (the input's share of the gates [T, B, G, H],
+/// constant weights [G, H, H] whose last axis meets the hidden state, bias [G, H], first state
+/// [B, S, H]), all float32, gives the state after each step, [T, B, S, H]. A state is the hidden
+/// one, and then any memory.
+struct Recurrence {
+  bool has_memory;
+  int64_t gates() const { return has_memory ? 4 : 3; }
+  int64_t states() const { return has_memory ? 2 : 1; }
+  /// Wider layers are quicker as a loop of products, each spread over the whole device.
+  static constexpr int64_t kWidest = 512;
+  STOKER_RECORD(Recurrence, has_memory)
+};
+
 // Control, which the host carries out in the order of the nodes. A graph that has any is cut into
 // graphs that have none (see flow/), so no pass or back end meets these. Only Recall has a value.
 // What is defined inside a block is seen outside it only through a slot.
@@ -270,8 +284,8 @@ concept Control = std::is_same_v<T, Measure> || std::is_same_v<T, Require> ||
 
 using Op = std::variant<Input, Constant, Iota, DimValue, Map, Cast, Reshape, Transpose, Broadcast,
                         Slice, Concat, Pad, Gather, Reduce, MatMul, Conv, Pool, Softmax, Normalize,
-                        Attention, PrefixScan, TopK, Scatter, Suppress, Measure, Require, Repeat,
-                        Break, End, Assign, Recall>;
+                        Attention, PrefixScan, TopK, Scatter, Suppress, Recurrence, Measure,
+                        Require, Repeat, Break, End, Assign, Recall>;
 
 std::string_view name_of(const Op& op);
 /// Reshape, Transpose, Broadcast or Slice.

@@ -220,6 +220,22 @@ class Rules {
     return {DataType::int64, {scores[0], op.count}};
   }
 
+  Type operator()(const Recurrence& op) const {
+    const Type& inputs = first_of(4);
+    expect_one_element_type();
+    expect(inputs.element == DataType::float32 && inputs.rank() == 4,
+           "the inputs must be float32, with four axes");
+    const Shape& shape = inputs.shape;
+    const Dim& width = shape[3];
+    expect(width.is_constant() && width.value() > 0 && width.value() <= Recurrence::kWidest,
+           "the state's width is open or out of range");
+    expect(shape[2] == op.gates() && at(1).shape == Shape{op.gates(), width, width} &&
+               at(2).shape == Shape{op.gates(), width} &&
+               at(3).shape == Shape{shape[1], op.states(), width},
+           "the inputs, weights, bias and state don't fit");
+    return {inputs.element, {shape[0], shape[1], op.states(), width}};
+  }
+
   template <Control Effect>
   Type operator()(const Effect& /*op*/) const {
     return source(DataType::boolean, {});

@@ -279,4 +279,38 @@ Literal compute(const ir::Scatter& op, const Call& call) {
   });
 }
 
+Literal compute(const ir::Recurrence& op, const Call& call) {
+  return computed_as<double>(call, [&](std::vector<double>& out) {
+    const std::vector<double> inputs = call.operands[0].floats();
+    const std::vector<double> weights = call.operands[1].floats();
+    const std::vector<double> bias = call.operands[2].floats();
+    const std::vector<double> first = call.operands[3].floats();
+    const int64_t rows = call.shape[1];
+    const int64_t width = call.shape[3];
+    const int64_t size = op.states() * width;
+    const auto sigmoid = [](double x) { return 1 / (1 + std::exp(-x)); };
+    for (int64_t row = 0; row < call.shape[0] * rows; ++row) {
+      const double* last = row < rows ? &first[row * size] : &out[(row - rows) * size];
+      double* next = &out[row * size];
+      for (int64_t unit = 0; unit < width; ++unit) {
+        const auto given = [&](int64_t gate) {
+          return inputs[(row * op.gates() + gate) * width + unit];
+        };
+        const auto own = [&](int64_t gate) {
+          const int64_t line = gate * width + unit;
+          return dot(&weights[line * width], last, width) + bias[line];
+        };
+        const auto opened = [&](int64_t gate) { return sigmoid(given(gate) + own(gate)); };
+        if (op.has_memory) {
+          next[width + unit] =
+              opened(2) * last[width + unit] + opened(0) * std::tanh(given(3) + own(3));
+          next[unit] = opened(1) * std::tanh(next[width + unit]);
+        } else {
+          next[unit] = std::lerp(std::tanh(given(2) + opened(1) * own(2)), last[unit], opened(0));
+        }
+      }
+    }
+  });
+}
+
 }  // namespace stoker::reference

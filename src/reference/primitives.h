@@ -49,6 +49,7 @@ ir::Literal compute(const ir::Normalize& op, const Call& call);
 ir::Literal compute(const ir::Attention& op, const Call& call);
 ir::Literal compute(const ir::PrefixScan& op, const Call& call);
 ir::Literal compute(const ir::Scatter& op, const Call& call);
+ir::Literal compute(const ir::Recurrence& op, const Call& call);
 
 ir::Literal compute(const ir::TopK& op, const Call& call);
 ir::Literal compute(const ir::Suppress& op, const Call& call);

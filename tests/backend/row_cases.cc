@@ -28,6 +28,13 @@ Value suppress(Network& net, const Dim& rows, const Dim& boxes, const Dim& count
                   broadcast(scalar_like(score, 0.25), {rows})});
 }
 
+Value recurrence(Network& net, bool has_memory, const Dim& steps, const Dim& rows, int64_t width) {
+  const ir::Recurrence op{has_memory};
+  return net.add(op, {net.normal({steps, rows, op.gates(), width}),
+                      net.weights({op.gates(), width, width}, 1 / std::sqrt(width)),
+                      net.weights({op.gates(), width}), net.normal({rows, op.states(), width})});
+}
+
 }  // namespace
 
 Cases row_cases() {
@@ -79,6 +86,19 @@ Cases row_cases() {
                  net.integers({length}, int64, 0, 9)};
        },
        {{200, 2100}, {0, 5}, {3000, 1}, {4, 0}}},
+      {"recurrence_lstm",
+       [](Network& net) -> Outputs {
+         return {recurrence(net, true, 9, 3, 256) * 2, recurrence(net, true, 5, 11, 7)};
+       }},
+      {"recurrence_gru",
+       [](Network& net) -> Outputs {
+         return {recurrence(net, false, 4, 2, 500), recurrence(net, false, 6, 17, 100) + 1};
+       }},
+      {"recurrence_open",
+       [](Network& net) -> Outputs {
+         return {recurrence(net, true, net.symbol("steps"), net.symbol("rows"), 72)};
+       },
+       {{20, 4}, {1, 1}, {3, 300}, {0, 2}, {2, 0}}},
       {"suppress",
        [](Network& net) -> Outputs {
          return {suppress(net, 3, 40, 40), suppress(net, 1, 17000, 30) + 1};

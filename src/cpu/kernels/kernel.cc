@@ -23,6 +23,7 @@ std::unique_ptr<Kernel> choose(const Binding& binding, const program::Stage& sta
   if (stage.as<ir::Reduce>()) return make_reduction(binding, stage);
   if (stage.as<ir::Attention>()) return make_attention(binding, stage);
   if (stage.as<ir::Pool>()) return make_pool(binding, stage);
+  if (stage.as<ir::Recurrence>()) return make_recurrence(binding, stage);
   if (stage.as<ir::TopK>()) return make_top_k(binding, stage);
   if (stage.as<ir::Conv>()) {
     if (const auto product = as_product(stage, binding.sizes)) return choose(binding, *product);

@@ -50,6 +50,7 @@ std::unique_ptr<Kernel> make_attention(const Binding& binding, const program::St
 /// A Softmax or Normalize over trailing axes.
 std::unique_ptr<Kernel> make_row_function(const Binding& binding, const program::Stage& stage);
 std::unique_ptr<Kernel> make_top_k(const Binding& binding, const program::Stage& stage);
+std::unique_ptr<Kernel> make_recurrence(const Binding& binding, const program::Stage& stage);
 /// Any MatMul.
 std::unique_ptr<Kernel> make_product(const Binding& binding, const program::Stage& stage);
 /// A Conv without spread, or a MatMul by a matrix, on oneDNN.

@@ -11,7 +11,7 @@ Choices special_choices(const Site& site) {
     return choices;
   for (const auto offer : {offer_pointwise, offer_reduce, offer_norm, offer_rows, offer_pool,
                            offer_depthwise, offer_expand_depthwise, offer_patch_conv,
-                           offer_wgmma_product, offer_gate, offer_attention}) {
+                           offer_wgmma_product, offer_gate, offer_recurrence, offer_attention}) {
     offer(site, choices);
   }
   return choices;

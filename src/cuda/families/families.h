@@ -23,6 +23,8 @@ void offer_pointwise(const Site& site, Choices& choices);
 void offer_reduce(const Site& site, Choices& choices);
 void offer_norm(const Site& site, Choices& choices);
 void offer_rows(const Site& site, Choices& choices);
+void offer_selection(const Site& site, Choices& choices);
+void offer_group_norm(const Site& site, Choices& choices);
 void offer_pool(const Site& site, Choices& choices);
 void offer_depthwise(const Site& site, Choices& choices);
 void offer_expand_depthwise(const Site& site, Choices& choices);
@@ -30,6 +32,7 @@ void offer_patch_conv(const Site& site, Choices& choices);
 void offer_wgmma_product(const Site& site, Choices& choices);
 void offer_tiled_product(const Site& site, Choices& choices);
 void offer_gate(const Site& site, Choices& choices);
+void offer_recurrence(const Site& site, Choices& choices);
 void offer_attention(const Site& site, Choices& choices);
 
 /// The choices of every family but the general product's, which is only their fallback.
@@ -46,6 +49,9 @@ std::span<const Dim> result_shape(const program::Stage& stage);
 
 /// The term that a stage's epilogue hands to `next`, the following stage's operand.
 program::TermId handed_term(const program::Stage& stage, const program::Expression& next);
+
+/// The axis along which an expression's first tensor is contiguous, or else its last.
+int contiguous_axis(const program::Expression& code);
 
 /// The device struct of kernels/combine.cuh.
 std::string_view combine_name(ir::Combine combine);

@@ -30,6 +30,11 @@ constexpr Activation kKnown[] = {
     {"softplus", [](Value x, double, double) { return softplus(x); }},
 };
 
+bool is_named(const Activation& activation, std::string_view name) {
+  return std::ranges::equal(name, activation.name,
+                            [](unsigned char a, char b) { return std::tolower(a) == b; });
+}
+
 /// The listed parameters go, in order, to the activations that take them.
 std::vector<Activation> activations_of(const Node& n, const Names& names) {
   const std::vector<double> alphas = n.reals("activation_alpha"),
@@ -37,10 +42,8 @@ std::vector<Activation> activations_of(const Node& n, const Names& names) {
   auto alpha = alphas.begin(), beta = betas.begin();
   std::vector<Activation> activations;
   for (const std::string_view name : names) {
-    const auto* known = std::ranges::find_if(kKnown, [&](const Activation& activation) {
-      return std::ranges::equal(name, activation.name,
-                                [](unsigned char a, char b) { return std::tolower(a) == b; });
-    });
+    const auto* known = std::ranges::find_if(
+        kKnown, [&](const Activation& activation) { return is_named(activation, name); });
     if (known == std::end(kKnown)) fail("the activation '{}' is unknown", name);
     Activation& activation = activations.emplace_back(*known);
     if (activation.alpha && alpha != alphas.end()) activation.alpha = *alpha++;
@@ -105,6 +108,67 @@ struct Kind {
   Names default_activations;
 };
 
+/// The primitive that does what the node asks of this cell, if there is one. A few steps are better
+/// spelled out, where they fuse with what is around them.
+std::optional<ir::Recurrence> as_primitive(const Kind& kind, const Cell& cell, Value inputs) {
+  constexpr int64_t kFewSteps = 2;
+  const Node& n = cell.node;
+  const bool is_lstm = kind.step == lstm_step && !n.optional(7) && !n.flag("input_forget");
+  const bool is_gru = kind.step == gru_step && n.flag("linear_before_reset");
+  const Names& defaults = kind.default_activations;
+  if ((!is_lstm && !is_gru) || n.has("clip") || inputs.element() != DataType::float32 ||
+      !std::ranges::equal(cell.activations.first(defaults.size()), defaults, is_named) ||
+      !n.builder().is_constant(cell.weights) || cell.width() == 0 ||
+      cell.width().value() > ir::Recurrence::kWidest || Dim(kFewSteps).is_at_least(inputs.dim(0))) {
+    return std::nullopt;
+  }
+  return ir::Recurrence{is_lstm};
+}
+
+/// Rows go on past their lengths, and what they compute there is dropped.
+Variables run_primitive(const ir::Recurrence& op, const Cell& cell, Value inputs,
+                        const Values& initial, Value lengths) {
+  ir::Builder& builder = inputs.builder();
+  const Dim& steps = inputs.dim(0);
+  const Dim width = cell.width();
+  const Value first = stack(initial, 1);
+  const Value weights = reshape(cell.weights, {op.gates(), width, width});
+  const Value states = builder.add(op, {reshape(inputs, {steps, inputs.dim(1), op.gates(), width}),
+                                        constant(builder, *builder.literal(weights)),
+                                        reshape(cell.bias, {op.gates(), width}), first});
+  const Value history =
+      steps.is_at_least(1) && !lengths ? states : concat(Values{unsqueeze(first, 0), states}, 0);
+  Value last = slice(history, 0, history.dim(0) - 1, 1);
+  Value series = pick(states, 2, 0);
+  if (lengths) {
+    const Value ends =
+        apply(Function::min, apply(Function::relu, lengths), dim_value(builder, steps));
+    last = take_along(history, broadcast(unsqueeze(ends, 3), last.shape()), 0);
+    series = where(coordinate(series, 0) < lengths, series, 0.0);
+  }
+  Variables results;
+  for (int i = 0; i < op.states(); ++i) results.emplace_back(pick(squeeze(last, 0), 1, i));
+  results.emplace_back(series);
+  return results;
+}
+
+Variables run_loop(const Kind& kind, const Cell& cell, Value inputs, const Values& initial,
+                   Value lengths) {
+  ir::Builder& builder = inputs.builder();
+  const Variables first(initial.begin(), initial.end());
+  return loop(builder, inputs.dim(0), first, [&](Value time, const Variables& given) {
+    Values state;
+    for (const Variable& part : given) state.push_back(part.value());
+    const Values next = kind.step(cell, gather(inputs, time, 0), state);
+    const Value is_live =
+        lengths ? time < squeeze(lengths, 0) : scalar(builder, DataType::boolean, 1);
+    Trip trip{.outputs = {where(is_live, next[0], 0.0)}};
+    for (size_t i = 0; i < next.size(); ++i)
+      trip.state.emplace_back(select(is_live, next[i], state[i]));
+    return trip;
+  });
+}
+
 /// The last states and then every hidden state, of one direction over `x` [time, batch, features].
 Variables run_direction(const Kind& kind, Cell cell, Value x, bool backwards) {
   const Node& n = cell.node;
@@ -120,25 +184,17 @@ Variables run_direction(const Kind& kind, Cell cell, Value x, bool backwards) {
             {rows, rows});
   cell.bias = biases[1];
   const Value inputs =
-      matmul(in_order(x), swap_last(pick(n.ranked(1, 3), 0, cell.direction))) + biases[0];
+      in_order(matmul(x, swap_last(pick(n.ranked(1, 3), 0, cell.direction))) + biases[0]);
 
-  Variables initial;
+  Values initial;
   for (int i = 0; i < kind.state_count; ++i) {
     const Value first = n.optional(5 + i) ? pick(n[5 + i], n.flag("layout") ? 1 : 0, cell.direction)
                                           : scalar_like(x, 0);
     initial.emplace_back(broadcast(first, {x.dim(1), cell.width()}));
   }
-  Variables results = loop(n.builder(), x.dim(0), initial, [&](Value time, const Variables& given) {
-    Values state;
-    for (const Variable& part : given) state.push_back(part.value());
-    const Values next = kind.step(cell, gather(inputs, time, 0), state);
-    const Value is_live =
-        lengths ? time < squeeze(lengths, 0) : scalar(n.builder(), DataType::boolean, 1);
-    Trip trip{.outputs = {where(is_live, next[0], 0.0)}};
-    for (size_t i = 0; i < next.size(); ++i)
-      trip.state.emplace_back(select(is_live, next[i], state[i]));
-    return trip;
-  });
+  const std::optional<ir::Recurrence> op = as_primitive(kind, cell, inputs);
+  Variables results = op ? run_primitive(*op, cell, inputs, initial, lengths)
+                         : run_loop(kind, cell, inputs, initial, lengths);
   results.back() = in_order(results.back().value());
   return results;
 }
