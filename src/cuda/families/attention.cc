@@ -12,6 +12,8 @@ struct Problem {
   Arithmetic arithmetic;
   Dim heads, queries, keys;
   int key_size, value_size;
+  /// Whether softmax weights must keep more bits than 16-bit operands have.
+  bool has_precise_weights;
 
   /// Whether each float is multiplied as two of TF32, which keep 22 of its bits.
   bool keeps_rest() const { return !arithmetic.on_tensor_cores; }
@@ -30,6 +32,7 @@ std::string describe(KernelWriter& writer, const Problem& problem, int queries, 
                   groups == problem.heads ? 1 : problem.heads.value() / groups.value());
   writer.constant("kCausal", problem.stage->is_causal);
   writer.constant("kKeys", keys);
+  writer.constant("kWeightParts", problem.has_precise_weights ? 2 : 1);
   writer.constant("kHasWholeTiles",
                   problem.keys.is_multiple_of(keys) && problem.keys.is_at_least(1));
   writer.constant("kKeySize", problem.key_size);
@@ -178,7 +181,8 @@ void offer_attention(const Site& site, Choices& choices) {
                         operands[0].shape[2],
                         operands[1].shape[2],
                         static_cast<int>(operands[0].shape[3].value()),
-                        static_cast<int>(operands[2].shape[3].value())};
+                        static_cast<int>(operands[2].shape[3].value()),
+                        site.settings.precision == Precision::fp32};
   if (site.target().has_wgmma && problem.arithmetic.is_half() && !site.settings.is_wide &&
       std::all_of(operands.begin(), operands.begin() + 3, suits_copy_engine)) {
     std::set<int> tiles = {64, 96, 128};

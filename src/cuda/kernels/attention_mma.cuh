@@ -80,15 +80,17 @@ DEVICE void add_values(Softmax& softmax, const float (&scores)[P::kKeys / 2], co
   using Operand = typename P::Operand;
   const int lane = threadIdx.x % 32;
   if constexpr (kIsHalf<Operand>) {
-    Pack<uint32, 4> weights[P::kKeys / 16];
+    Pack<uint32, 4> weights[P::kWeightParts * P::kKeys / 16];
     softmax.as_operands(scores, weights);
     UNROLL for (int k = 0; k < P::kKeys / 16; ++k) {
       UNROLL for (int pair = 0; pair < ceil_div(P::kValueSize, 16); ++pair) {
         const auto m = load_matrices<true>(values + (k * 16 + lane % 16) * kPitch + pair * 32 +
                                            lane / 16 * 16);
         float* sums = softmax.sums[pair / 4] + pair % 4 * 8;
-        mma<Operand>(sums, weights[k], m[0], m[1]);
-        mma<Operand>(sums + 4, weights[k], m[2], m[3]);
+        UNROLL for (int part = 0; part < P::kWeightParts; ++part) {
+          mma<Operand>(sums, weights[part * P::kKeys / 16 + k], m[0], m[1]);
+          mma<Operand>(sums + 4, weights[part * P::kKeys / 16 + k], m[2], m[3]);
+        }
       }
     }
   } else {

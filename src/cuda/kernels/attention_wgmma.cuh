@@ -91,16 +91,15 @@ DEVICE void attend(const P& p, const AttentionRing<P>& ring, Softmax& softmax, u
   pin(scores);
 
   if (has_queries) softmax.absorb(p, first_key, scores);
-  Pack<uint32, 4> weights[kKeys / 16];
+  Pack<uint32, 4> weights[P::kWeightParts * kKeys / 16];
   softmax.as_operands(scores, weights);
   ring.has_values()[slot].wait(parity);
   UNROLL for (int i = 0; i < Ring::kValueSlabs; ++i) pin(softmax.sums[i]);
   wgmma_begin();
-  UNROLL for (int k = 0; k < kKeys / 16; ++k) {
+  UNROLL for (int k = 0; k < P::kWeightParts * kKeys / 16; ++k) {
     UNROLL for (int i = 0; i < Ring::kValueSlabs; ++i) {
-      wgmma<Operand, 1>(softmax.sums[i], weights[k],
-                        tile_descriptor<128>(ring.values(slot) + i * Ring::kSlabBytes + k * 2048),
-                        true);
+      const uint32 values = ring.values(slot) + i * Ring::kSlabBytes + k % (kKeys / 16) * 2048;
+      wgmma<Operand, 1>(softmax.sums[i], weights[k], tile_descriptor<128>(values), true);
     }
   }
   wgmma_commit();

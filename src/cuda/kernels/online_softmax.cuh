@@ -111,10 +111,17 @@ class OnlineSoftmax {
     }
   }
 
+  /// A second part, if there is one, holds what rounding took from the first.
   static DEVICE void as_operands(const float (&scores)[kKeys / 2],
-                                 Pack<uint32, 4> (&weights)[kKeys / 16]) {
+                                 Pack<uint32, 4> (&weights)[P::kWeightParts * kKeys / 16]) {
+    using Operand = typename P::Operand;
     UNROLL for (int i = 0; i < kKeys / 4; ++i) {
-      weights[i / 4][i % 4] = pair_of<typename P::Operand>(scores[2 * i], scores[2 * i + 1]);
+      weights[i / 4][i % 4] = pair_of<Operand>(scores[2 * i], scores[2 * i + 1]);
+      if constexpr (P::kWeightParts == 2) {
+        const auto rounded = floats_of<Operand>(weights[i / 4][i % 4]);
+        weights[kKeys / 16 + i / 4][i % 4] =
+            pair_of<Operand>(scores[2 * i] - rounded[0], scores[2 * i + 1] - rounded[1]);
+      }
     }
   }
 
