@@ -125,7 +125,37 @@ std::vector<Shape> enqueue(Context& context, const std::vector<ReadArray>& input
   return shapes;
 }
 
+/// The types and shapes of a run's inputs and outputs, so that another needs only their addresses.
+class Call {
+ public:
+  Call(const std::vector<ReadArray>& inputs, const std::vector<ReadArray>& outputs)
+      : inputs_(borrow_all(inputs)), outputs_(borrow_all(outputs)) {}
+
+  void enqueue(Context& context, const std::vector<uintptr_t>& inputs,
+               const std::vector<uintptr_t>& outputs, uintptr_t stream) const {
+    std::vector<Tensor> written = moved(outputs_, outputs);
+    context.enqueue(moved(inputs_, inputs), written, reinterpret_cast<Stream>(stream));
+  }
+
+ private:
+  static std::vector<Tensor> moved(std::span<const Tensor> tensors,
+                                   const std::vector<uintptr_t>& addresses) {
+    std::vector<Tensor> result;
+    result.reserve(tensors.size());
+    for (const Tensor& tensor : tensors) {
+      auto* const data = reinterpret_cast<void*>(addresses.at(result.size()));
+      result.emplace_back(tensor.type(), tensor.shape(), data, tensor.bytes());
+    }
+    return result;
+  }
+
+  std::vector<Tensor> inputs_, outputs_;
+};
+
 void bind_context(nb::module_& module) {
+  nb::class_<Call>(module, "Call")
+      .def(nb::init<const std::vector<ReadArray>&, const std::vector<ReadArray>&>())
+      .def("enqueue", &Call::enqueue, WithoutGil());
   nb::class_<Context>(module, "Context")
       .def("run", &run)
       // A converted output would be a copy, and the caller's would stay unwritten.

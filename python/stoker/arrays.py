@@ -1,7 +1,7 @@
 """How each library's arrays reach an engine without a copy, and how results go back."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -41,9 +41,16 @@ class Library:
     def is_on_gpu(self, array: Array) -> bool:
         return False
 
+    def signature(self, array: Array) -> Hashable:
+        """All that a run needs to know of an array besides its address, or else None."""
+        return None
+
 
 class StreamLibrary(Library):
     """A library with a current stream. Work joins it, and the library allocates the outputs."""
+
+    def address(self, array: Array) -> int:
+        raise NotImplementedError
 
     def current_stream(self, gpu: int) -> int:
         raise NotImplementedError
@@ -68,6 +75,12 @@ class Torch(StreamLibrary):
     def is_on_gpu(self, array: Array) -> bool:
         return bool(array.is_cuda)
 
+    def signature(self, array: Array) -> Hashable:
+        return (array.dtype, array.shape) if array.is_cuda and array.is_contiguous() else None
+
+    def address(self, array: Array) -> int:
+        return int(array.data_ptr())
+
     def current_stream(self, gpu: int) -> int:
         # What Triton and torch.compile call. The public way makes a Stream, for a microsecond more.
         return int(self.torch._C._cuda_getCurrentRawStream(gpu))
@@ -91,6 +104,12 @@ class CuPy(StreamLibrary):
 
     def is_on_gpu(self, array: Array) -> bool:
         return True
+
+    def signature(self, array: Array) -> Hashable:
+        return (array.dtype, array.shape) if array.flags.c_contiguous else None
+
+    def address(self, array: Array) -> int:
+        return int(array.data.ptr)
 
     def current_stream(self, gpu: int) -> int:
         return int(self.cupy.cuda.get_current_stream(gpu).ptr)

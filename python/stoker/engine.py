@@ -2,9 +2,8 @@
 
 import os
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 from stoker import _core
@@ -12,6 +11,7 @@ from stoker._core import Error
 from stoker.arrays import Array, Library, StreamLibrary, from_numbers, library_of
 
 FilePath = str | os.PathLike[str]
+MOST_KNOWN_CALLS = 256
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,19 @@ def in_order(arrays: Mapping[str, Array], ports: Sequence[TensorInfo]) -> list[A
     return [arrays[name] for name in names]
 
 
+@dataclass(frozen=True)
+class KnownCall:
+    """What is left to do for GPU arrays like those of an earlier call."""
+
+    library: StreamLibrary
+    outputs: list[tuple[list[int], str]]
+    core: _core.Call
+
+
+def signature_of(arrays: Sequence[Array]) -> tuple[Hashable, ...]:
+    return tuple([library_of(array).signature(array) for array in arrays])
+
+
 class Context:
     """Scratch memory and plans for running an engine. Threads that share one take turns."""
 
@@ -42,7 +55,7 @@ class Context:
         self._engine, self._core = core, core.context()
         self._inputs, self._outputs = describe(core.inputs), describe(core.outputs)
         self._gpu = -1 if core.device == "cpu" else int(core.device.removeprefix("cuda:"))
-        self._output_shapes = lru_cache(256)(core.output_shapes)
+        self._known: dict[Hashable, KnownCall] = {}
         self.stream = self._core.stream()
 
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
@@ -73,6 +86,8 @@ class Context:
         self._core.wait(stream)
 
     def _run(self, arrays: Sequence[Array]) -> list[Array]:
+        if self._known and (call := self._known.get(signature_of(arrays))):
+            return self._run_again(call, arrays)
         inputs: list[tuple[Library, Array]] = []
         leader, on_gpu = None, False  # The first array on a GPU, or else the first array.
         for port, array in zip(self._inputs, arrays, strict=True):
@@ -101,15 +116,39 @@ class Context:
     ) -> list[Array]:
         stream = leader.current_stream(self._gpu)
         exported = [library.export(array, stream) for library, array in inputs]
-        shapes = self._output_shapes(tuple([array.shape for _, array in inputs]))
+        arrays = [array for _, array in inputs]
+        shapes = self._engine.output_shapes([array.shape for array in arrays])
         if any(-1 in shape for shape in shapes):  # Only running tells how much to allocate.
             self.wait(stream)
             return self._run_and_wait(leader, exported, self._gpu)
-        ports = zip(shapes, self._outputs, strict=True)
-        outputs = [leader.empty(shape, port.dtype, self._gpu) for shape, port in ports]
+        wanted = [(shape, port.dtype) for shape, port in zip(shapes, self._outputs, strict=True)]
+        outputs = [leader.empty(shape, dtype, self._gpu) for shape, dtype in wanted]
         self._core.enqueue(exported, [leader.view(output) for output in outputs], stream)
         if not all(library.is_on_gpu(array) for library, array in inputs):
             self.wait(stream)  # Host memory may be freed as soon as this returns.
+        self._remember(leader, arrays, outputs, wanted)
+        return outputs
+
+    def _remember(
+        self,
+        library: StreamLibrary,
+        inputs: list[Array],
+        outputs: list[Array],
+        wanted: list[tuple[list[int], str]],
+    ) -> None:
+        signature = signature_of(inputs)
+        if None in signature or any(type(library_of(x)) is not type(library) for x in inputs):
+            return
+        if len(self._known) >= MOST_KNOWN_CALLS:
+            self._known.clear()
+        core = _core.Call([library.view(x) for x in inputs], [library.view(y) for y in outputs])
+        self._known[signature] = KnownCall(library, wanted, core)
+
+    def _run_again(self, call: KnownCall, inputs: Sequence[Array]) -> list[Array]:
+        library, gpu = call.library, self._gpu
+        outputs = [library.empty(shape, dtype, gpu) for shape, dtype in call.outputs]
+        read, written = list(map(library.address, inputs)), list(map(library.address, outputs))
+        call.core.enqueue(self._core, read, written, library.current_stream(gpu))
         return outputs
 
 

@@ -23,6 +23,16 @@ def test_torch(engine: stoker.Engine, device: str) -> None:
         np.testing.assert_array_equal(y.cpu().numpy(), engine(X))
 
 
+def test_calls_that_are_alike_have_their_own_arrays(engine: stoker.Engine, device: str) -> None:
+    torch = pytest.importorskip("torch")
+    inputs = [X, -X, X[:1], X[1:], X.swapaxes(2, 3), X]
+    outputs = [engine(torch.from_numpy(x).to(device)) for x in inputs]
+    for x, y in zip(inputs, outputs, strict=True):
+        np.testing.assert_array_equal(y.cpu().numpy(), engine(x))
+    with pytest.raises(stoker.Error, match="not int32"):
+        engine(torch.from_numpy(X).to(device, torch.int32))
+
+
 @pytest.mark.parametrize("device", ["cuda"], indirect=True)
 def test_work_joins_the_current_torch_stream(engine: stoker.Engine) -> None:
     torch = pytest.importorskip("torch")
@@ -40,8 +50,8 @@ def test_work_joins_the_current_torch_stream(engine: stoker.Engine) -> None:
 def test_cupy(engine: stoker.Engine) -> None:
     cupy = pytest.importorskip("cupy")
     with cupy.cuda.Stream(non_blocking=True):
-        y = engine(cupy.asarray(X))
-        np.testing.assert_array_equal(y.get(), engine(X))
+        for x in X, -X:
+            np.testing.assert_array_equal(engine(cupy.asarray(x)).get(), engine(x))
 
 
 def test_jax(engine: stoker.Engine, device: str, monkeypatch: pytest.MonkeyPatch) -> None:

@@ -6,6 +6,7 @@
 #include <array>
 #include <atomic>
 #include <optional>
+#include <utility>
 
 #include "base/error.h"
 #include "cuda/backend.h"
@@ -67,6 +68,27 @@ std::optional<Pointer> device_pointer(const void* address) {
   return pointer.kind == CU_MEMORYTYPE_DEVICE ? std::optional(pointer) : std::nullopt;
 }
 
+/// Searching by name would go to the disk, and even the list of what is loaded takes microseconds
+/// to read in a Python process. So a thread reads that only when it has grown.
+bool is_library_loaded() {
+  struct Search {
+    uint64_t loads = 0;
+    bool is_first = true, is_found = false;
+  };
+  thread_local Search search;
+  search.is_first = true;
+  dl_iterate_phdr(
+      [](dl_phdr_info* info, size_t, void*) {
+        const bool is_same = std::exchange(search.loads, info->dlpi_adds) == info->dlpi_adds;
+        if (std::exchange(search.is_first, false) && is_same) return 1;
+        search.is_found =
+            std::string_view(info->dlpi_name).find("/libcuda.so") != std::string_view::npos;
+        return static_cast<int>(search.is_found);
+      },
+      nullptr);
+  return search.is_found;
+}
+
 std::atomic<const Driver*> started_driver;
 
 }  // namespace
@@ -79,15 +101,7 @@ const Driver* find_driver() {
 
 const Driver* loaded_driver() {
   if (const Driver* driver = started_driver.load(std::memory_order_acquire)) return driver;
-  // Searching for a library by name would go to the disk at each call.
-  const bool is_loaded =
-      dl_iterate_phdr(
-          [](dl_phdr_info* info, size_t, void*) {
-            return static_cast<int>(std::string_view(info->dlpi_name).find("/libcuda.so") !=
-                                    std::string_view::npos);
-          },
-          nullptr) != 0;
-  if (!is_loaded) return nullptr;
+  if (!is_library_loaded()) return nullptr;
   void* library = dlopen(kLibrary, RTLD_NOW | RTLD_NOLOAD);
   const auto count_devices =
       library != nullptr
