@@ -1,5 +1,6 @@
 // One GPU of the H100's generation, its context, its streams and its events.
 
+#include <atomic>
 #include <cstdio>
 
 #include "fake_driver/entry.h"
@@ -11,6 +12,7 @@ namespace {
 constexpr Id kPrimaryContext = 1;
 
 thread_local std::vector<CUcontext> contexts;
+std::atomic<CUresult> lasting_error = CUDA_SUCCESS;
 
 }  // namespace
 
@@ -20,6 +22,8 @@ DeviceCall::DeviceCall() {
 
 /// Tells the tests that kernels compute nothing.
 STOKER_ENTRY void stoker_fake_driver() {}
+/// From now on waits fail, as they do once a kernel has faulted.
+STOKER_ENTRY void stoker_fake_kernel_fault() { lasting_error = CUDA_ERROR_ILLEGAL_ADDRESS; }
 
 CUresult cuInit(unsigned) { return CUDA_SUCCESS; }
 CUresult cuDriverGetVersion(int* version) { return give(version, CUDA_VERSION); }
@@ -91,7 +95,7 @@ CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
 CUresult cuStreamSynchronize(CUstream stream) {
   const DeviceCall call;
   call->wait_for(call->enqueue(id_of(stream)));
-  return CUDA_SUCCESS;
+  return lasting_error;
 }
 
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {

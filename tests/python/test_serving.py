@@ -1,7 +1,11 @@
 """A replica by itself, with no Ray and no socket. tests/cluster has the rest."""
 
 import asyncio
+import ctypes
 import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +16,7 @@ from starlette.responses import Response
 import stoker
 from stoker.serve.protocol import JSON_LENGTH
 from stoker.serve.replica import Replica
-from support import write_model
+from support import ROOT, write_model
 
 SQUARES = """net (int64[N, K] x) => (int32[N, K] y) {
   table = Constant<value = int32[5] {0, 1, 4, 9, 16}>()
@@ -95,3 +99,39 @@ def test_requests_share_batches_and_a_bad_one_fails_alone(replica: Replica) -> N
                 json.loads(response.body)["outputs"][0]["data"] == np.square(rows).ravel().tolist()
             )
     assert replica.models["squares"].runs < replica.models["squares"].requests == 59
+
+
+def serve_through_a_fault(folder: Path, is_fake: bool) -> None:
+    engine = stoker.build(write_model(folder / "model.onnx", SQUARES), self_check=False)
+    engine.save(folder / "engine")
+    replica = Replica({"squares": str(folder / "engine")}, "cuda", 1, 1, max_request_bytes=1000)
+    for header in request([[1]]), request([[1]], datatype="FP32"), request([[1]]):
+        print(asyncio.run(send(replica, INFER, header)).status_code, flush=True)
+    if is_fake:
+        ctypes.CDLL("libcuda.so.1").stoker_fake_kernel_fault()
+    else:
+        import torch
+
+        with pytest.raises(RuntimeError, match="assert"):
+            torch.zeros(1, device="cuda")[torch.tensor([9], device="cuda")].item()
+    print(asyncio.run(send(replica, INFER, request([[1]]))).status_code)
+
+
+@pytest.mark.parametrize(
+    ("driver", "device"), [("fake", "cpu"), ("real", "cuda")], indirect=["device"]
+)
+def test_a_replica_exits_when_its_gpu_has_faulted(driver: str, device: str, tmp_path: Path) -> None:
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    if driver == "fake":
+        folder = str(ROOT / "build" / "tests" / "fake_driver")
+        environment.update(LD_LIBRARY_PATH=folder, STOKER_NVRTC="libcuda.so.1", STOKER_CACHE="")
+    else:
+        pytest.importorskip("torch")
+    command = [sys.executable, __file__, tmp_path, driver]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
+    assert (done.stdout.split(), done.returncode) == (["200", "400", "200"], 1), done.stderr
+    assert "The device is unusable" in done.stderr
+
+
+if __name__ == "__main__":
+    serve_through_a_fault(Path(sys.argv[1]), sys.argv[2] == "fake")
