@@ -144,7 +144,8 @@ void Context::State::perform(const engine::Problem& problem, std::span<const Ten
                              std::span<Tensor> outputs, Stream stream, NewOutputs place,
                              std::vector<StepInfo>* steps) {
   const Turn turn(*workspace_, stream);
-  runner_->begin(stream, steps);
+  const engine::Pieces& pieces = engine_->pieces->for_sizes(problem.sizes);
+  runner_->begin(pieces, stream, steps);
   std::vector<flow::Array> arrays;
   for (const Tensor& input : inputs) {
     // A result may be an input itself, so no output may be written over one.
@@ -155,7 +156,7 @@ void Context::State::perform(const engine::Problem& problem, std::span<const Ten
     arrays.push_back({memory, input.shape(), input.bytes()});
   }
   const std::vector<flow::Array> results =
-      flow::perform(engine_->graph(), engine_->pieces->script(), problem.sizes, arrays, *runner_);
+      flow::perform(pieces.graph(), pieces.script(), problem.sizes, arrays, *runner_);
   std::vector<Shape> shapes;
   for (const flow::Array& result : results) shapes.push_back(result.shape);
   shape_outputs(outputs, shapes, place);

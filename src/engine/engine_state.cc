@@ -97,9 +97,7 @@ Engine::State::State(Recipe given, const LoadOptions& options, std::string_view 
       executables(graph(), device,
                   std::span(ranges).first(has_control(graph()) ? 0 : ranges.size()),
                   options.progress),
-      pieces(has_control(graph())
-                 ? std::make_unique<engine::Pieces>(graph(), device, ranges, options.progress)
-                 : nullptr),
+      pieces(engine::make_pieces(graph(), device, ranges, options.progress)),
       threads_(options.threads) {}
 
 engine::Problem Engine::State::pose(std::span<const Shape> shapes) const {
@@ -147,14 +145,16 @@ std::vector<StepInfo> Engine::State::steps(const engine::Problem& problem) const
   if (!pieces) return steps(problem, executables.for_sizes(problem.sizes));
   std::vector<StepInfo> infos;
   bool is_worked_out = false;
-  for (const auto& [kind, index, partner] : pieces->script().instructions) {
+  const engine::Pieces& chosen = pieces->for_sizes(problem.sizes);
+  for (const auto& [kind, index, partner] : chosen.script().instructions) {
     if (kind == flow::Instruction::Kind::control) {
-      const std::optional<StepInfo> info = is_worked_out ? std::nullopt : host_step(graph(), index);
+      const std::optional<StepInfo> info =
+          is_worked_out ? std::nullopt : host_step(chosen.graph(), index);
       if (info) infos.push_back(*info);
     } else if (kind == flow::Instruction::Kind::run) {
-      const std::optional<ir::Sizes> sizes = pieces->guess(index, problem.sizes);
+      const std::optional<ir::Sizes> sizes = chosen.guess(index, problem.sizes);
       const std::vector<StepInfo> own =
-          sizes ? steps({*sizes}, pieces->executable(index, *sizes))
+          sizes ? steps({*sizes}, chosen.executable(index, *sizes))
                 : std::vector<StepInfo>{{"Steps that are compiled when they first run"}};
       infos.insert(infos.end(), own.begin(), own.end());
     }

@@ -22,12 +22,10 @@ size_t MemoryPool::bytes() const {
 
 PieceRunner::PieceRunner(const Engine::State& engine, program::Workspace& workspace,
                          MemoryPool& pool)
-    : engine_(engine),
-      workspace_(workspace),
-      pool_(pool),
-      plans_(engine.pieces->script().pieces.size()) {}
+    : engine_(engine), workspace_(workspace), pool_(pool) {}
 
-void PieceRunner::begin(Stream stream, std::vector<StepInfo>* steps) {
+void PieceRunner::begin(const Pieces& pieces, Stream stream, std::vector<StepInfo>* steps) {
+  pieces_ = &pieces;
   stream_ = stream;
   steps_ = steps;
   listed_.clear();
@@ -50,11 +48,11 @@ int64_t PieceRunner::read(const void* address) {
 }
 
 const PieceRunner::Bound& PieceRunner::bind(int piece, const ir::Sizes& sizes) {
-  std::list<Bound>& plans = plans_[piece];
+  std::list<Bound>& plans = plans_[&pieces_->script().pieces[piece]];
   if (const auto found = std::ranges::find(plans, sizes, &Bound::sizes); found != plans.end()) {
     plans.splice(plans.begin(), plans, found);
   } else {
-    const program::Executable& executable = engine_.pieces->executable(piece, sizes);
+    const program::Executable& executable = pieces_->executable(piece, sizes);
     plans.push_front({sizes, &executable, executable.bind(sizes, workspace_)});
     arena_bytes_ = std::max(arena_bytes_, plans.front().plan->arena_bytes());
     if (plans.size() > kPlansPerPiece) plans.pop_back();
@@ -83,7 +81,7 @@ void PieceRunner::run(int piece, const ir::Sizes& sizes, std::span<const flow::A
   std::vector<void*> output_ports;
   for (const flow::Array& input : inputs) input_ports.push_back(input.memory.get());
   for (const flow::Array& output : outputs) output_ports.push_back(output.memory.get());
-  const Bound& bound = bind(piece, engine_.pieces->relevant(piece, sizes));
+  const Bound& bound = bind(piece, pieces_->relevant(piece, sizes));
   if (steps_ != nullptr) return profile(bound, {input_ports, output_ports});
   bound.plan->run({input_ports, output_ports}, stream_);
 }

@@ -24,9 +24,9 @@ class PieceRunner final : public flow::Machine {
  public:
   PieceRunner(const Engine::State& engine, program::Workspace& workspace, MemoryPool& pool);
 
-  /// Queues the work from now on on `stream`. With `steps`, it is also timed, and each step that
+  /// Runs `pieces` from now on, on `stream`. With `steps`, they are also timed, and each step that
   /// runs is listed there once.
-  void begin(Stream stream, std::vector<StepInfo>* steps);
+  void begin(const Pieces& pieces, Stream stream, std::vector<StepInfo>* steps);
   size_t scratch_bytes() const { return arena_bytes_ + pool_.bytes(); }
 
   std::shared_ptr<void> allocate(size_t bytes) override;
@@ -50,9 +50,10 @@ class PieceRunner final : public flow::Machine {
   program::Workspace& workspace_;
   MemoryPool& pool_;
   /// By piece, the most recently used first.
-  std::vector<std::list<Bound>> plans_;
+  std::map<const flow::Piece*, std::list<Bound>> plans_;
   size_t arena_bytes_ = 0;
 
+  const Pieces* pieces_ = nullptr;
   Stream stream_ = nullptr;
   std::vector<StepInfo>* steps_ = nullptr;
   /// Where each executable's steps begin in `steps_`.

@@ -1,6 +1,8 @@
 #include "engine/pieces.h"
 
 #include "base/error.h"
+#include "base/switches.h"
+#include "flow/defer_counts.h"
 #include "ir/bind.h"
 
 namespace stoker::engine {
@@ -41,13 +43,17 @@ bool is_modest(const ir::Graph& graph, const ir::Sizes& sizes) {
 
 }  // namespace
 
-Pieces::Pieces(const ir::Graph& graph, const Device& device, std::span<const SizeRange> ranges,
-               const Progress& progress)
-    : script_(flow::write_script(graph)), executables_(script_.pieces.size()) {
+Pieces::Pieces(ir::Graph graph, const Device& device, std::span<const SizeRange> ranges,
+               const Progress& progress, std::unique_ptr<const Pieces> preferred)
+    : graph_(std::move(graph)),
+      script_(flow::write_script(graph_)),
+      preferred_(std::move(preferred)),
+      executables_(script_.pieces.size()) {
   for (const auto& [kind, piece, partner] : script_.instructions) {
     if (kind != flow::Instruction::Kind::run) continue;
     std::vector<SizeRange> own;
     for (const SizeRange& range : ranges) {
+      if (&for_sizes(range.opt) != this && &for_sizes(range.max) != this) continue;
       const std::optional<ir::Sizes> opt = guess(piece, range.opt);
       if (!opt) continue;
       own.push_back({guess(piece, range.min).value_or(*opt), *opt,
@@ -57,6 +63,10 @@ Pieces::Pieces(const ir::Graph& graph, const Device& device, std::span<const Siz
     executables_[piece] = std::make_unique<Executables>(script_.pieces[piece].graph, device, own,
                                                         progress, Severity::verbose);
   }
+}
+
+const Pieces& Pieces::for_sizes(const ir::Sizes& sizes) const {
+  return preferred_ && is_valid(preferred_->graph_, sizes) ? *preferred_ : *this;
 }
 
 ir::Sizes Pieces::relevant(int piece, ir::Sizes sizes) const {
@@ -85,6 +95,19 @@ std::optional<ir::Sizes> Pieces::guess(int piece, ir::Sizes sizes) const {
 
 const program::Executable& Pieces::executable(int piece, const ir::Sizes& sizes) const {
   return executables_[piece]->for_sizes(sizes);
+}
+
+std::unique_ptr<const Pieces> make_pieces(const ir::Graph& graph, const Device& device,
+                                          std::span<const SizeRange> ranges,
+                                          const Progress& progress) {
+  if (!has_control(graph)) return nullptr;
+  // Padding costs work and saves a launch, and the CPU has no launches.
+  const bool defers = !device.is_cpu() || debug_switch("defer-counts");
+  std::unique_ptr<const Pieces> preferred;
+  if (auto deferred = defers ? flow::defer_counts(graph) : std::nullopt) {
+    preferred = std::make_unique<Pieces>(*std::move(deferred), device, ranges, progress);
+  }
+  return std::make_unique<Pieces>(graph, device, ranges, progress, std::move(preferred));
 }
 
 }  // namespace stoker::engine

@@ -1,1 +1,1 @@
-stoker_layer(flow stoker_reference)
+stoker_layer(flow stoker_builder)

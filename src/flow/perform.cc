@@ -19,7 +19,10 @@ class Performance {
     for (size_t i = 0; i < inputs.size(); ++i) values_[graph_.inputs[i].node] = inputs[i];
     for (; place_ < std::ssize(script_.instructions); ++place_) step(script_.instructions[place_]);
     std::vector<Array> outputs;
-    for (const ir::Port& port : graph_.outputs) outputs.push_back(values_.at(port.node));
+    for (const ir::NodeId result : script_.results) {
+      outputs.push_back(outline(graph_.outputs[outputs.size()].node));
+      outputs.back().memory = values_.at(result).memory;
+    }
     return outputs;
   }
 

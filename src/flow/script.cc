@@ -26,8 +26,12 @@ class Writer {
   Script write() && {
     for (NodeId id = 0; id < graph_.size(); ++id) visit(id);
     if (blocks_.size() != 1) fail("a block never ends");
+    for (const ir::Port& output : graph_.outputs) script_.results.push_back(holder_of(output.node));
+    for (const NodeId result : script_.results) {
+      if (result < barrier_) demand(result);
+    }
     settle();
-    for (const ir::Port& output : graph_.outputs) demand(output.node);
+    for (const NodeId result : script_.results) demand(result);
     settle();
     for (size_t i = 0; i < drafts_.size(); ++i) spell_out(drafts_[i], script_.pieces[i]);
     return std::move(script_);
@@ -69,6 +73,15 @@ class Writer {
     } else {
       steer(id);
     }
+  }
+
+  /// Reshaping the start of a vector takes no piece.
+  NodeId holder_of(NodeId output) const {
+    if (graph_[output].as<ir::Reshape>() == nullptr) return output;
+    const ir::Node& operand = graph_[graph_[output].inputs[0]];
+    const auto* slice = operand.as<ir::Slice>();
+    const bool is_start = slice != nullptr && slice->starts == ir::Shape{0} && slice->steps[0] == 1;
+    return is_start ? operand.inputs[0] : output;
   }
 
   void house(NodeId id, int home) {

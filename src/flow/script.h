@@ -31,6 +31,8 @@ struct Instruction {
 struct Script {
   std::vector<Piece> pieces;
   std::vector<Instruction> instructions;
+  /// For each output, the node whose value begins with its elements: itself, or a longer vector.
+  std::vector<ir::NodeId> results;
   /// For each symbol, whether a control node defines it.
   std::vector<bool> is_late;
 };

@@ -4,7 +4,7 @@
 
 #include "ir/dim.h"
 
-// What a Dim is made of. Only the dim*.cc files include this.
+// What a Dim is made of, for the few files that must take one apart.
 
 namespace stoker::ir {
 

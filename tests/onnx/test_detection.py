@@ -1,5 +1,6 @@
-"""Non-maximum suppression."""
+"""Non-maximum suppression, and what follows a selection of rows."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 
 import stoker
 from support import oracle, write_model
+from support import stoker as command
 
 NMS = """g (float[B, N, 4] boxes, float[B, C, N] scores, float least) => (int64[?, 3] kept) {
     most = Constant<value_int = 10>()
@@ -64,3 +66,79 @@ def test_efficient_nms(agnostic: bool, device: str, tmp_path: Path) -> None:
             )
             assert np.array_equal(scores[image, classes[image, :count], box], rows[image, row, box])
             np.testing.assert_allclose(found_boxes[image, :count], boxes[image, box], atol=1e-6)
+
+
+SELECT = """g (float[N, 4] boxes, float[N] scores, float least) => (float[] y) {{
+    zero = Constant<value_ints = [0]>() one = Constant<value_ints = [1]>()
+    three = Constant<value_ints = [3]>() second = Constant<value_int = 2>()
+    most = Constant<value_int = 1000>() overlap = Constant<value_float = 0.5>()
+    is_good = Greater(scores, least) places = NonZero(is_good) good = Squeeze(places, zero)
+    b = Gather(boxes, good) s = Gather(scores, good)
+    {tail}
+}}"""
+SUPPRESS = """ub = Unsqueeze(b, zero) two = Constant<value_ints = [0, 1]>() us = Unsqueeze(s, two)
+    kept = NonMaxSuppression(ub, us, most, overlap) index = Gather<axis = 1>(kept, second)"""
+# What follows a selection, and whether it runs before the host has read a count.
+TAILS = {
+    "rows": (f"{SUPPRESS} top = Slice(index, zero, three) y = Gather(b, top)", True),
+    "columns": ("t = Transpose(b) u = Unsqueeze(s, zero) y = Concat<axis = 0>(t, u)", True),
+    "joined": (f"{SUPPRESS} k = Gather(s, index) y = Concat<axis = 0>(k, scores, s, k)", True),
+    "flattened": ("t = Transpose(b) all = Neg(one) y = Reshape(t, all)", True),
+    "reduced": ("a = ReduceSum(b, zero) m = ReduceMin(b, zero) y = Concat<axis = 0>(a, m)", True),
+    "counted": ("n = Shape(s) f = Cast<to = 1>(n) y = Mul(b, f)", True),
+    "summed_up": ("a = Constant<value_int = 0>() c = Softmax(b) y = CumSum(c, a)", True),
+    "ranked": (
+        """n = Shape(s) k = Min(n, three) v, i = TopK<largest = 0>(s, k)
+        back = Sub(i, n) y = Gather(b, back)""",
+        True,
+    ),
+    "reversed": (
+        "m = Neg(one) e = Constant<value_ints = [-999]>() y = Slice(b, m, e, zero, m)",
+        False,
+    ),
+    "pairs": ("t = Transpose(b) y = MatMul(b, t)", False),
+}
+
+
+def build_tail(tail: str, device: str, folder: Path) -> tuple[Path, stoker.Engine]:
+    path = write_model(folder / "m.onnx", SELECT.format(tail=tail))
+    return path, stoker.build(path, device=device)
+
+
+@pytest.fixture
+def deferring(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setenv("STOKER_DEBUG", "defer-counts")
+
+
+@pytest.mark.usefixtures("deferring")
+@pytest.mark.parametrize("name", TAILS)
+def test_what_follows_a_selection_joins_its_launch(name: str, device: str, tmp_path: Path) -> None:
+    tail, is_one_launch = TAILS[name]
+    path, engine = build_tail(tail, device, tmp_path)
+    for count, least in [(40, 0.6), (40, -1), (40, 2), (1, -1), (333, 0.9), (0, 0)]:
+        boxes, scores = candidates(1, 1, count)
+        feed = {"boxes": boxes[0], "scores": scores[0, 0], "least": np.array(least, np.float32)}
+        np.testing.assert_allclose(engine(**feed), oracle(path, feed)[0], rtol=1e-5, strict=True)
+
+    listed = command("inspect", path, "--device", device).partition("Wait for")[2]
+    assert all("Wait for" in line for line in re.findall(r"(?m)^ *\d+ .*", listed)) == is_one_launch
+
+
+@pytest.mark.usefixtures("deferring")
+def test_padding_hides_no_fault(device: str, tmp_path: Path) -> None:
+    boxes, scores = np.zeros((5, 4), np.float32), np.arange(5, dtype=np.float32)
+    _, engine = build_tail("i = Cast<to = 7>(s) y = Gather(s, i)", device, tmp_path)
+    assert engine(boxes, scores, -1).tolist() == scores.tolist()
+    with pytest.raises(stoker.Error, match="index"):
+        engine(boxes, scores, 2)
+    _, engine = build_tail("y, i = TopK(s, three)", device, tmp_path)
+    assert engine(boxes, scores, 1).tolist() == [4, 3, 2]
+    with pytest.raises(stoker.Error, match="index"):
+        engine(boxes, scores, 2)
+
+
+@pytest.mark.usefixtures("deferring")
+def test_a_bound_too_large_to_pad_to(device: str, tmp_path: Path) -> None:
+    _, engine = build_tail("y = Neg(b)", device, tmp_path)
+    scores = np.arange(2**21 + 1, dtype=np.float32)
+    assert engine(np.ones((len(scores), 4), np.float32), scores, 2**21 - 1).tolist() == [[-1] * 4]

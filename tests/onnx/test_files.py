@@ -16,8 +16,8 @@ from support import noise, oracle, write_model
 PRODUCT = "g (float[N, 4] x, float[4, 3] w_) => (float[N, 3] y) { a = MatMul(x, w_) y = Relu(a) }"
 
 
-def build(path: Path) -> stoker.Engine:
-    return stoker.build(path, device="cpu")
+def build(path: Path, device: str = "cpu") -> stoker.Engine:
+    return stoker.build(path, device=device)
 
 
 def refusal(path: Path) -> str:
@@ -150,14 +150,14 @@ def test_axes_with_a_placeholder_for_a_name_may_differ(tmp_path: Path) -> None:
     assert np.array_equal(build(path)(noise(2, 3)), -noise(2, 3))
 
 
-def test_integers_keep_their_types(tmp_path: Path) -> None:
+def test_integers_keep_their_types(device: str, tmp_path: Path) -> None:
     graph = f"""g (uint8 a, int64 b, int64[N] c) => (uint8 x, int64 y, int64[?] z) {{
         hundred = Constant<value = uint8 {{100}}>() x = Add(a, hundred)
         one = Constant<value_int = 1>() y = Add(b, one)
         start = Constant<value_ints = [7]>() end = Constant<value_ints = [{2**63 - 1}]>()
         z = Slice(c, start, end)
     }}"""
-    outputs = build(write_model(tmp_path / "m.onnx", graph))(200, 2**40, list(range(10)))
+    outputs = build(write_model(tmp_path / "m.onnx", graph), device)(200, 2**40, list(range(10)))
     assert [output.tolist() for output in outputs] == [44, 2**40 + 1, [7, 8, 9]]
 
 
