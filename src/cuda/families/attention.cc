@@ -18,6 +18,11 @@ struct Problem {
   /// Whether each float is multiplied as two of TF32, which keep 22 of its bits.
   bool keeps_rest() const { return !arithmetic.on_tensor_cores; }
   bool is_biased() const { return stage->operands.size() == 4; }
+  bool has_row_bias() const {
+    return is_biased() &&
+           std::ranges::any_of(stage->operands[3].indices(),
+                               [](const program::Affine* index) { return index->strides[2] != 0; });
+  }
   Dim blocks(int tile) const {
     return stage->epilogue.shape[0] * heads * ir::ceil_div(queries, tile);
   }
@@ -33,6 +38,7 @@ std::string describe(KernelWriter& writer, const Problem& problem, int queries, 
   writer.constant("kCausal", problem.stage->is_causal);
   writer.constant("kKeys", keys);
   writer.constant("kWeightParts", problem.has_precise_weights ? 2 : 1);
+  writer.constant("kBiasesKeys", problem.is_biased() && !problem.has_row_bias());
   writer.constant("kHasWholeTiles",
                   problem.keys.is_multiple_of(keys) && problem.keys.is_at_least(1));
   writer.constant("kKeySize", problem.key_size);
@@ -83,17 +89,8 @@ struct Occupancy {
   Occupancy(const Site& site, const Problem& problem, int groups, int keys) {
     const int64_t key_slabs = ceil_div(problem.key_size, 64);
     const int64_t value_slabs = ceil_div(problem.value_size, 64);
-    const bool has_row_bias =
-        problem.is_biased() &&
-        std::ranges::any_of(problem.stage->operands[3].indices(),
-                            [](const program::Affine* index) { return index->strides[2] != 0; });
-    const int64_t registers = 32 * value_slabs +
-                              keys *
-                                  (has_row_bias          ? 4
-                                   : problem.is_biased() ? 3
-                                                         : 2) /
-                                  4 +
-                              40;
+    const int64_t registers = 32 * value_slabs + (problem.has_row_bias() ? keys : keys / 2) +
+                              (problem.is_biased() ? 56 : 40);
     const int64_t fixed = 2 * key_slabs * groups * 64 * 128 + 128;
     const int64_t stage = (key_slabs + value_slabs) * keys * 128;
     const int64_t shared = site.target().shared_bytes + 1024;
@@ -111,11 +108,13 @@ struct Occupancy {
   int64_t resident, stages = 0, shared_bytes = 0;
 };
 
-Kernel generate_wgmma(const Site& site, const Problem& problem, int groups, int keys) {
+Kernel generate_wgmma(const Site& site, const Problem& problem, int groups, int keys,
+                      bool takes_turns) {
   KernelWriter writer(site, KernelWriter::Sizes::baked);
   const std::string functors = describe(writer, problem, 64 * groups, keys);
   const Occupancy occupancy(site, problem, groups, keys);
   const Dim key_tiles = ir::ceil_div(problem.keys, keys);
+  writer.constant("kTakesTurns", takes_turns);
   writer.constant("kStages", occupancy.stages);
   // Two buffers of queries are enough while the ring reaches less than two rounds ahead.
   writer.integer(min(occupancy.stages, max(key_tiles, 1) + 1), "stages");
@@ -195,9 +194,13 @@ void offer_attention(const Site& site, Choices& choices) {
     for (const int groups : {1, 2, 3, 4}) {
       for (const int keys : tiles) {
         if (Occupancy(site, problem, groups, keys).resident == 0) continue;
-        choices.push_back({fmt::format("wgmma attention {}x{}", 64 * groups, keys),
-                           cost(site, problem, 64 * groups, keys),
-                           [=] { return generate_wgmma(site, problem, groups, keys); }});
+        for (const bool turns : {true, false}) {
+          if (turns && groups == 1) continue;
+          choices.push_back(
+              {fmt::format("wgmma attention {}x{}{}", 64 * groups, keys, turns ? " in turns" : ""),
+               cost(site, problem, 64 * groups, keys),
+               [=] { return generate_wgmma(site, problem, groups, keys, turns); }});
+        }
       }
     }
     return;

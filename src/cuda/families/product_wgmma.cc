@@ -9,19 +9,8 @@ namespace {
 /// For how many groups of columns the epilogue's loads fit in the registers that the sums leave.
 /// Inputs come first, since weights are likely to be in a cache.
 void write_lookahead(KernelWriter& writer, const WgmmaProblem& problem, const WgmmaTile& tile) {
-  int inputs = 0;
-  int weights = 0;
-  for (const program::Term& term : problem.epilogue.terms) {
-    const auto* load = term.as<program::Load>();
-    if (load == nullptr || load->access.index.strides.back() == 0) continue;
-    const program::Buffer& buffer = writer.site().buffer(load->access);
-    const bool is_per_row =
-        std::ranges::count(load->access.index.strides, Dim(0)) + 1 < problem.epilogue.shape.size();
-    (buffer.kind == program::Buffer::Kind::constant ? weights : inputs) +=
-        problem.feeding.width / 4 * static_cast<int>(size_of(buffer.type)) *
-        (is_per_row ? 2 * tile.blocks : 1);
-  }
-  const int groups = tile.columns / (4 * problem.feeding.width);
+  const auto [inputs, weights] = problem.fetched(writer.site(), tile.blocks);
+  const int groups = tile.columns / problem.group_columns();
   const auto fitting = [&](int room, int each) {
     return each == 0 ? groups : std::clamp(room / each, 0, groups);
   };
@@ -75,6 +64,7 @@ Kernel generate(const Site& site, const WgmmaProblem& problem, const WgmmaPlan& 
   writer.constant("kWidth", problem.feeding.width);
   writer.constant("kPieces", first.is_in_pieces() ? 3 : 1);
   write_lookahead(writer, problem, tile);
+  writer.constant("kDeferred", plan.deferred);
   writer.constant("kSplit", plan.splits > 1);
   writer.constant("kPair", plan.pairs);
   writer.constant("kGrouped", first.is_grouped());
@@ -123,6 +113,7 @@ std::string name_of(const WgmmaProblem& problem, const WgmmaPlan& plan) {
   std::string name = fmt::format("wgmma {}x{}", plan.tile.rows(), plan.tile.columns);
   if (problem.feeding.halo) name += fmt::format(" halo {}", problem.feeding.row_bytes);
   if (plan.tile.teams == 2) name += " in turns";
+  if (plan.deferred > 0) name += " deferred";
   if (plan.pairs) name += " paired";
   if (plan.splits > 1) name += fmt::format(" split {}", plan.splits);
   return plan.spreads ? name + " spread" : fmt::format("{} /{}", name, plan.sharing);

@@ -31,7 +31,7 @@ bool suits(const Site& site, const WgmmaProblem& problem, const WgmmaPlan& plan)
   if (tile.is_in_pieces &&
       (tile.blocks > 1 || tile.teams > 1 || tile.registers() - tile.sums() < 48))
     return false;
-  if (tile.columns % (4 * problem.feeding.width) != 0) return false;
+  if (tile.columns % problem.group_columns() != 0) return false;
   const int64_t tiles = ceil_div(rows, tile.rows()) * ceil_div(columns, tile.columns);
   if (plan.splits > 1) {
     return tile.teams == 1 && tile.results() <= 96 && plan.splits <= problem.steps() &&
@@ -76,6 +76,19 @@ bool lay_out(const Site& site, const WgmmaProblem& problem, WgmmaPlan& plan) {
   return plan.stages >= least && plan.loaded_rows <= kMostPixels;
 }
 
+/// As many groups as the registers hold, if there is a next tile with a step for each.
+int deferrable_groups(const Site& site, const WgmmaProblem& problem, const WgmmaPlan& plan) {
+  const WgmmaTile& tile = plan.tile;
+  if (tile.teams > 1 || tile.threads() != 384 || tile.is_in_pieces || problem.sources[0].prologue ||
+      problem.feeding.halo || site.typical(plan.tiles) <= site.typical(plan.clusters))
+    return 0;
+  const auto [inputs, weights] = problem.fetched(site, tile.blocks);
+  const int groups = tile.columns / problem.group_columns();
+  const int fitting =
+      (tile.registers() - tile.sums() - inputs - weights - 40) / (tile.sums() / groups);
+  return std::max(std::min({fitting, groups, static_cast<int>(problem.steps())}), 0);
+}
+
 double cost(const Site& site, const WgmmaProblem& problem, const WgmmaPlan& plan) {
   const WgmmaTile& tile = plan.tile;
   const double row_bytes = problem.feeding.row_bytes;
@@ -96,7 +109,7 @@ double cost(const Site& site, const WgmmaProblem& problem, const WgmmaPlan& plan
       plan.stages % steps == 0 ? 1 : std::min(real(plan.stages) / real(steps * each), 1.0);
   const double weights = real(problem.weight_bytes()) * tile.columns * (plan.pairs ? 0.6 : 1) *
                          (1 - early * (plan.sharing > 1 || each > 1 ? 1 : 0.5));
-  const double loading = (real(plan.loaded_rows) * row_bytes + weights) / 44;
+  const double loading = (real(plan.loaded_rows) * row_bytes + weights) / (each > 2 ? 38 : 44);
   // A warpgroup that computes its operands leaves the tensor cores idle meanwhile.
   const double waiting = (tile.is_in_pieces             ? 350 + multiplying / tile.groups
                           : problem.sources[0].prologue ? 300
@@ -108,9 +121,11 @@ double cost(const Site& site, const WgmmaProblem& problem, const WgmmaPlan& plan
       250 + results * (3 + real(std::ssize(problem.epilogue.terms))) / 64 / plan.splits;
 
   const double exchange = plan.splits > 1 ? 500 + results / 8 : 0;
-  const bool overlaps = tile.teams == 2 || together > 1;
+  const double hidden = tile.teams == 2 || together > 1
+                            ? 1
+                            : real(plan.deferred) * problem.group_columns() / tile.columns;
   const double steady =
-      overlaps ? std::max(main_loop, epilogue / 2) + epilogue / 8 : main_loop + epilogue;
+      std::max(main_loop, hidden * epilogue / 2) + epilogue * (1 - hidden * 7 / 8);
   return real(each - 1) * (steady + exchange) + main_loop + epilogue + exchange +
          (plan.sharing == 1 ? 800 : 600);
 }
@@ -132,6 +147,11 @@ std::vector<WgmmaPlan> wgmma_plans(const Site& site, const WgmmaProblem& problem
         if (std::exchange(previous, launch) == launch) continue;
         plan.cost = cost(site, problem, plan);
         plans.push_back(plan);
+        if (const int deferred = deferrable_groups(site, problem, plan)) {
+          plan.deferred = deferred;
+          plan.cost = cost(site, problem, plan);
+          plans.push_back(plan);
+        }
         const int half = (site.target().shared_bytes + 1024) / 2;
         const int64_t blocks = site.typical(plan.clusters) * plan.cluster();
         if (sharing != 2 || blocks > site.target().multiprocessors ||

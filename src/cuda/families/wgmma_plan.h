@@ -42,6 +42,9 @@ struct WgmmaPlan {
   /// and this keeps two from landing together, while smaller neighbours still fit.
   bool spreads = false;
 
+  /// How many groups of a tile's columns are finished under the next tile's main loop.
+  int deferred = 0;
+
   Dim tiles, clusters;
   int64_t column_tiles, loaded_rows, weights_offset, stage_bytes, stages, shared_bytes;
   /// Cycles on the busiest multiprocessor.

@@ -246,6 +246,20 @@ std::optional<WgmmaProblem> WgmmaProblem::with_halo(int row_bytes) const {
   return problem;
 }
 
+WgmmaProblem::Fetched WgmmaProblem::fetched(const Site& site, int blocks) const {
+  Fetched registers;
+  for (const program::Term& term : epilogue.terms) {
+    const auto* load = term.as<program::Load>();
+    if (load == nullptr || load->access.index.strides.back() == 0) continue;
+    const program::Buffer& buffer = site.buffer(load->access);
+    const bool is_per_row =
+        std::ranges::count(load->access.index.strides, Dim(0)) + 1 < epilogue.shape.size();
+    (buffer.kind == program::Buffer::Kind::constant ? registers.weights : registers.inputs) +=
+        feeding.width / 4 * static_cast<int>(size_of(buffer.type)) * (is_per_row ? 2 * blocks : 1);
+  }
+  return registers;
+}
+
 int64_t WgmmaProblem::weight_bytes() const {
   return sources[0].is_in_pieces() ? 3 * feeding.row_bytes / 2 : step_taps() * feeding.row_bytes;
 }

@@ -64,6 +64,13 @@ struct WgmmaProblem {
   static std::optional<WgmmaProblem> of(const Site& site);
   /// The same with a halo, and steps of this depth.
   std::optional<WgmmaProblem> with_halo(int row_bytes) const;
+  /// The registers that the epilogue's loads take for a group of columns, in so many blocks of
+  /// rows.
+  struct Fetched {
+    int inputs = 0, weights = 0;
+  };
+  Fetched fetched(const Site& site, int blocks) const;
+  int group_columns() const { return 4 * feeding.width; }
   /// The bytes that one step takes of a column's weights.
   int64_t weight_bytes() const;
   /// The rows that are multiplied, and the taps in one step.

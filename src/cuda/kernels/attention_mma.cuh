@@ -138,7 +138,8 @@ DEVICE void attention_mma(const P& p) {
   char* const queries = shared_memory + kStageBytes;
   p.q().template copy<kQueries, P::kKeySize, kKeyBytes, P::kThreads>(queries, batch, head,
                                                                      first_query, p.queries);
-  if (p.keys > 0) copy_stage(shared_memory, 0);
+  KeyMask<Bias, P> mask;
+  if (p.keys > 0) copy_stage(shared_memory, 0), mask.fetch(p, batch, head, 0);
   wait_for_copies();
   __syncthreads();
   Pack<uint32, 4> q[kKeyBytes / 32][1];
@@ -159,9 +160,13 @@ DEVICE void attention_mma(const P& p) {
     const char* values = keys + kKeys * kKeyPitch;
 
     softmax.fetch_bias(p, first_key);
+    const auto kind = mask.judge(p, first_key == 0);
+    if (first_key + kKeys < end) mask.fetch(p, batch, head, first_key + kKeys);
+    if (kind == KeyMask<Bias, P>::Tile::hidden) continue;
     float scores[1][kKeys / 2] = {};
     score<kKeyPitch, P>(scores, q, keys);
-    softmax.absorb(p, first_key, scores[0]);
+    softmax.absorb(p, first_key, scores[0], kind == KeyMask<Bias, P>::Tile::unbiased,
+                   [](auto work) { work(); });
     add_values<kValuePitch, P>(softmax, scores[0], values);
   }
   softmax.finish(p);

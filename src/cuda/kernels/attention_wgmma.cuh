@@ -1,10 +1,9 @@
 // Fused attention on Hopper. A block loops over tiles of queries, 64 to a warpgroup, and shares a
-// ring of tiles of keys and values that runs on from one to the next. Heads lie in slabs of 64
-// elements, which the copy engine fills up with zeros.
+// ring of tiles of keys and values that runs on from one to the next. The copy engine fills
+// up the slabs of heads with zeros.
 #pragma once
 
-#include "online_softmax.cuh"
-#include "ptx_wgmma.cuh"
+#include "attention_products.cuh"
 
 template <class P>
 struct AttentionRing {
@@ -70,41 +69,46 @@ struct AttentionRing {
   }
 };
 
+/// Left alone, a block's warpgroups fall into step, and all want the same unit at once. So they
+/// take their exponentials in turn, while the others multiply.
+template <class P>
+struct Turns {
+  static constexpr int kGroups = P::kThreads / 128;
+  int group;
+
+  DEVICE void begin() const {
+    if (group == kGroups - 1) pass();
+  }
+  DEVICE void take() const {
+    if constexpr (P::kTakesTurns) wait_at(1 + group, 256);
+  }
+  DEVICE void pass() const {
+    if constexpr (P::kTakesTurns) arrive_at(group + 1 == kGroups ? 1 : 2 + group, 256);
+  }
+};
+
 /// Adds one stage's keys and values to a warpgroup's sums.
 template <class P, class Softmax>
-DEVICE void attend(const P& p, const AttentionRing<P>& ring, Softmax& softmax, uint32 queries,
-                   int first_key, int slot, int parity, bool has_queries) {
-  using Operand = typename P::Operand;
-  using Ring = AttentionRing<P>;
-  constexpr int kKeys = P::kKeys;
+DEVICE void attend(const P& p, const AttentionRing<P>& ring, Softmax& softmax, Turns<P> turns,
+                   uint32 queries, int first_key, int slot, int parity, bool has_queries,
+                   bool is_unbiased) {
   softmax.fetch_bias(p, first_key);
   ring.has_keys()[slot].wait(parity);
-  float scores[kKeys / 2];
-  wgmma_begin();
-  UNROLL for (int k = 0; k < ceil_div(P::kKeySize, 16); ++k) {
-    wgmma<Operand>(scores, tile_descriptor<128>(queries + k / 4 * Ring::kQueries * 128) + k % 4 * 2,
-                   tile_descriptor<128>(ring.keys(slot) + k / 4 * Ring::kSlabBytes) + k % 4 * 2,
-                   k > 0);
+  float scores[P::kKeys / 2];
+  multiply_keys<P, AttentionRing<P>::kQueries>(scores, queries, ring.keys(slot));
+  if (has_queries) {
+    softmax.absorb(p, first_key, scores, is_unbiased, [&](auto work) {
+      turns.take();
+      pin(scores);
+      work();
+      pin(scores);
+      turns.pass();
+    });
+  } else {
+    turns.take(), turns.pass();
   }
-  wgmma_commit();
-  wgmma_wait<0>();
-  pin(scores);
-
-  if (has_queries) softmax.absorb(p, first_key, scores);
-  Pack<uint32, 4> weights[P::kWeightParts * kKeys / 16];
-  softmax.as_operands(scores, weights);
   ring.has_values()[slot].wait(parity);
-  UNROLL for (int i = 0; i < Ring::kValueSlabs; ++i) pin(softmax.sums[i]);
-  wgmma_begin();
-  UNROLL for (int k = 0; k < P::kWeightParts * kKeys / 16; ++k) {
-    UNROLL for (int i = 0; i < Ring::kValueSlabs; ++i) {
-      const uint32 values = ring.values(slot) + i * Ring::kSlabBytes + k % (kKeys / 16) * 2048;
-      wgmma<Operand, 1>(softmax.sums[i], weights[k], tile_descriptor<128>(values), true);
-    }
-  }
-  wgmma_commit();
-  wgmma_wait<0>();
-  UNROLL for (int i = 0; i < Ring::kValueSlabs; ++i) pin(softmax.sums[i]);
+  multiply_values<P>(softmax, scores, ring.values(slot));
 }
 
 template <class Bias, class Out, class P>
@@ -123,6 +127,15 @@ DEVICE void attention_wgmma(const P& p) {
   if (warp < p.stages && elect_one()) ring.load(p, warp, warp);
   __syncwarp();
 
+  using Mask = KeyMask<Bias, P>;
+  Mask mask;
+  const auto fetch_mask = [&](int round, int tile) {
+    const auto item = Ring::item(p, round);
+    mask.fetch(p, item.batch, item.head, tile * kKeys);
+  };
+  if (p.keys > 0) fetch_mask(0, 0);
+  const Turns<P> turns{warp / 4};
+  turns.begin();
   int number = 0, slot = 0, parity = 0;
 #pragma unroll 1
   for (int round = 0; blockIdx.x + round * gridDim.x < p.items; ++round) {
@@ -132,10 +145,18 @@ DEVICE void attention_wgmma(const P& p) {
                                                                        first_query + warp * 16);
 #pragma unroll 1
     for (int tile = 0; tile < p.key_tiles.value; ++tile) {
-      if (!P::kCausal || tile * kKeys < keys_seen(p, first_query + warp / 4 * 64 + 63)) {
-        attend(p, ring, softmax, ring.queries(round) + warp / 4 * 64 * 128, tile * kKeys, slot,
-               parity, has_queries);
+      const auto kind = mask.judge(p, tile == 0);
+      if (tile + 1 < p.key_tiles.value) {
+        mask.fetch(p, batch, head, (tile + 1) * kKeys);
+      } else if (p.keys > 0 && blockIdx.x + (round + 1) * gridDim.x < p.items) {
+        fetch_mask(round + 1, 0);
+      }
+      if (kind != Mask::Tile::hidden &&
+          (!P::kCausal || tile * kKeys < keys_seen(p, first_query + warp / 4 * 64 + 63))) {
+        attend(p, ring, softmax, turns, ring.queries(round) + warp / 4 * 64 * 128, tile * kKeys,
+               slot, parity, has_queries, kind == Mask::Tile::unbiased);
       } else {
+        turns.take(), turns.pass();
         ring.has_keys()[slot].wait(parity);
         ring.has_values()[slot].wait(parity);
       }
@@ -144,4 +165,5 @@ DEVICE void attention_wgmma(const P& p) {
     }
     if (has_queries) softmax.finish(p);
   }
+  if (turns.group == 0) turns.take();
 }

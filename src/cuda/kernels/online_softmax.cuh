@@ -42,6 +42,49 @@ DEVICE int keys_seen(const P& p, int query) {
   return P::kCausal ? smaller<int>(query + 1 + p.keys - p.queries, p.keys) : p.keys;
 }
 
+/// A look at a bias that is the same for all queries, such as a padding mask. Lanes share a tile's
+/// keys, so it costs little, and all warps see the same.
+template <class Bias, class P>
+class KeyMask {
+ public:
+  enum class Tile { unbiased, biased, hidden };
+
+  DEVICE void fetch(const P& p, int batch, int head, int first_key) {
+    if constexpr (P::kBiasesKeys) {
+      UNROLL for (int i = 0; i < kPairs; ++i) {
+        const int key = first_key + (i * 64 + threadIdx.x % 32 * 2) % P::kKeys;
+        at_[i] = {batch, head, 0, key < p.keys ? key : first_key};
+        fetched_[i] = Bias::fetch(p, at_[i]);
+      }
+    }
+  }
+
+  /// Judges the tile that was fetched. One is hidden if its weights would be zero after an earlier
+  /// one's.
+  DEVICE Tile judge(const P& p, bool is_first) {
+    if constexpr (P::kBiasesKeys) {
+      bool is_biased = false, is_seen = false, is_plain = false;
+      UNROLL for (int i = 0; i < 2 * kPairs; ++i) {
+        const float bias = Bias::apply(p, at_[i / 2], fetched_[i / 2])[i % 2];
+        const bool is_key = P::kHasWholeTiles || at_[i / 2][3] + i % 2 < p.keys;
+        is_biased |= bias != 0, is_seen |= is_key && !(bias < -1e30F),
+            is_plain |= is_key && bias == 0;
+      }
+      if (!__any_sync(~0U, is_biased)) return has_plain_key_ = true, Tile::unbiased;
+      if (!is_first && has_plain_key_ && !P::kCausal && !__any_sync(~0U, is_seen))
+        return Tile::hidden;
+      has_plain_key_ = !is_first && has_plain_key_ || __any_sync(~0U, is_plain);
+    }
+    return Tile::biased;
+  }
+
+ private:
+  static constexpr int kPairs = ceil_div(P::kKeys, 64);
+  Pack<typename P::Index, 4> at_[kPairs];
+  typename Bias::Fetched fetched_[kPairs];
+  bool has_plain_key_ = false;
+};
+
 /// `Bias`, unless None, and `Out` are indexed by (batch, head, query, column). The bias comes two
 /// columns at a time, and results go eight at a time.
 template <class Bias, class Out, int kKeys, int kValues, class P>
@@ -54,28 +97,31 @@ class OnlineSoftmax {
       : batch_(batch), head_(head), query_(first_query + threadIdx.x % 32 / 4) {}
 
   DEVICE void fetch_bias(const P& p, int first_key) {
-    if constexpr (kBiased) {
-      UNROLL for (int i = 0; i < kKeys / 4; ++i) fetched_[i] =
-          Bias::fetch(p, bias_at(p, first_key, i));
-    }
+    if constexpr (kBiased && !P::kBiasesKeys) fetch_pairs(p, first_key);
   }
 
-  /// Turns a tile's scores into weights, and rescales what came before.
-  DEVICE void absorb(const P& p, int first_key, float (&scores)[kKeys / 2]) {
+  /// Turns a tile's scores into weights, and rescales what came before. `in_turn(work)` runs the
+  /// exponentials, which have a slow unit of their own. With `is_unbiased`, the bias isn't read.
+  template <class InTurn>
+  DEVICE void absorb(const P& p, int first_key, float (&scores)[kKeys / 2], bool is_unbiased,
+                     InTurn in_turn) {
     // The scale waits to join the exponent's, unless there is a bias to add. Then it can't, since
     // masks would overflow. Most of a mask's tiles are all zeros, and take the short way too.
-    bool scales_first = P::kScale <= 0;
     Pack<float, 2> bias[kKeys / 4] = {};
-    if constexpr (kBiased) {
+    const auto evaluate_bias = [&] {
       uint32 bits = 0;
-      UNROLL for (int i = 0; i < kKeys / 4; ++i) {
-        bias[i] = Bias::apply(p, bias_at(p, first_key, i), fetched_[i]);
-        bits |= __float_as_uint(bias[i][0]) | __float_as_uint(bias[i][1]);
+      if constexpr (kBiased) {
+        UNROLL for (int i = 0; i < kKeys / 4; ++i) {
+          bias[i] = Bias::apply(p, bias_at(p, first_key, i), fetched_[i]);
+          bits |= __float_as_uint(bias[i][0]) | __float_as_uint(bias[i][1]);
+        }
       }
-
-      scales_first |= __any_sync(~0U, bits << 1 != 0);
-    }
+      return bits << 1 != 0;
+    };
+    if constexpr (!P::kBiasesKeys) is_unbiased = !kBiased || !__any_sync(~0U, evaluate_bias());
+    const bool scales_first = P::kScale <= 0 || !is_unbiased;
     if (scales_first) {
+      if constexpr (P::kBiasesKeys) fetch_pairs(p, first_key), evaluate_bias();
       UNROLL for (int i = 0; i < kKeys / 2; ++i) scores[i] =
           fmaf(scores[i], P::kScale, bias[i / 2][i % 2]);
     }
@@ -87,28 +133,33 @@ class OnlineSoftmax {
       }
     }
 
+    // Score i is in the upper or lower row by i / 2 % 2.
+    Pack<float, 4> most = {scores[0], scores[1], scores[2], scores[3]};
+    UNROLL for (int i = 4; i < kKeys / 2; ++i) most[i % 4] = fmaxf(most[i % 4], scores[i]);
+    Pack<float, 2> shift, decay;
+    UNROLL for (int half = 0; half < 2; ++half) shift[half] =
+        fmaxf(largest_[half], fmaxf(most[2 * half], most[2 * half + 1]) * pending);
+    shift = across_threads<combine::max, 4>(shift);
     UNROLL for (int half = 0; half < 2; ++half) {
-      const auto score = [&](int i) -> float& { return scores[i / 2 * 4 + 2 * half + i % 2]; };
-      Pack<float, 2> most = {score(0), score(1)};
-      UNROLL for (int i = 2; i < kKeys / 4; ++i) most[i % 2] = fmaxf(most[i % 2], score(i));
-      const float mine = fmaxf(largest_[half], fmaxf(most[0], most[1]) * pending);
-      const float largest = across_threads<combine::max, 4>(Pack<float, 1>{mine})[0];
-      const float shift = largest == -infinity() ? 0.0F : largest;
-      const float decay = fast::exp2((largest_[half] - shift) * kLog2E);
-      largest_[half] = largest;
-      if (scales_first) {
-        UNROLL for (int i = 0; i < kKeys / 4; ++i) score(i) -= shift;
-      }
-      const float offset = scales_first ? 0.0F : -shift * kLog2E;
-      Pack<float, 2> total = {total_[half] * decay, 0.0F};
-      UNROLL for (int i = 0; i < kKeys / 4; ++i) {
-        score(i) = fast::exp2(fmaf(score(i), pending * kLog2E, offset));
-        total[i % 2] += score(i);
-      }
-      total_[half] = total[0] + total[1];
-      UNROLL for (int i = 0; i < kValues / 4; ++i)
-          sums[i / 16][i % 16 / 2 * 4 + 2 * half + i % 2] *= decay;
+      const float before = largest_[half];
+      largest_[half] = shift[half];
+      if (shift[half] == -infinity()) shift[half] = 0;
+      decay[half] = fast::exp2((before - shift[half]) * kLog2E);
     }
+    if (scales_first) {
+      UNROLL for (int i = 0; i < kKeys / 2; ++i) scores[i] -= shift[i / 2 % 2];
+      shift = {};
+    }
+    Pack<float, 4> total = {total_[0] * decay[0], 0.0F, total_[1] * decay[1], 0.0F};
+    in_turn([&] {
+      UNROLL for (int i = 0; i < kKeys / 2; ++i) {
+        scores[i] = fast::exp2(fmaf(scores[i], pending * kLog2E, -shift[i / 2 % 2] * kLog2E));
+        total[i % 4] += scores[i];
+      }
+    });
+    UNROLL for (int half = 0; half < 2; ++half) total_[half] =
+        total[2 * half] + total[2 * half + 1];
+    UNROLL for (int i = 0; i < kValues / 2; ++i) sums[i / 32][i % 32] *= decay[i / 2 % 2];
   }
 
   /// A second part, if there is one, holds what rounding took from the first.
@@ -144,6 +195,11 @@ class OnlineSoftmax {
  private:
   static constexpr bool kBiased = !kSame<Bias, None>;
   static constexpr float kLog2E = 1.4426950408889634F;
+
+  DEVICE void fetch_pairs(const P& p, int first_key) {
+    UNROLL for (int i = 0; i < kKeys / 4; ++i) fetched_[i] =
+        Bias::fetch(p, bias_at(p, first_key, i));
+  }
 
   /// The column of a lane's pair number `i`. Odd pairs are in the lower row.
   static DEVICE int column(int i) { return i / 2 * 8 + threadIdx.x % 4 * 2; }

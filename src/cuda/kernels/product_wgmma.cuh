@@ -1,45 +1,56 @@
 // Products and convolutions on Hopper. A block loops over tiles. One thread feeds a ring of stages,
 // and a team of `P::kGroups` warpgroups multiplies them, each `P::kBlocks` blocks of 64 rows. Two
-// teams take tiles in turn, so that one's epilogue runs under the other's main loop.
+// teams take tiles in turn, so that one's epilogue runs under the other's main loop. A lone team
+// can keep `P::kDeferred` groups of a tile's sums in registers, and finish them under the next
+// tile's.
 #pragma once
 
-#include "wgmma_multiply.cuh"
+#include "wgmma_finish.cuh"
 
 template <class In, class Finish, class P>
 DEVICE void consume(const P& p, const Pipeline<P>& pipeline, int warp) {
   const int team = warp / (4 * P::kGroups), group = warp / 4 % P::kGroups;
   const int thread = threadIdx.x % (128 * P::kGroups);
   int turns = 0;
-  Ring ring;
-  const auto skip_tile = [&] {
-    int laps = ring.slot + pipeline.steps;
-    ring.slot = peel(laps, p.stage_count);
-    ring.parity ^= laps & 1;
-  };
-  if (team == 1) skip_tile();
+  Stages<P> stages{p, pipeline};
+  if (team == 1) stages.skip_tile();
   wait_for_inputs(p);
 
+  typename P::Sum deferred[P::kBlocks][P::kTileN / 2] = {};
+  auto earlier = [&] {
+    if constexpr (P::kDeferred > 0)
+      return Finish(p, pipeline, {p.rows, 0}, thread);
+    else
+      return None{};
+  }();
   for (int tile = pipeline.first_tile + team * pipeline.tile_stride; tile < p.tiles;
        tile += P::kTeams * pipeline.tile_stride) {
+    typename P::Sum sums[P::kBlocks][P::kTileN / 2];
+    const auto multiply = [&](int step) { multiply_stage(p, stages, group, step == 0, sums); };
+    if constexpr (P::kDeferred > 0) earlier.catch_up(p, deferred, multiply);
     const int2 corner = pipeline.corner(p, tile);
     Finish finish(p, pipeline, corner, thread);
     if constexpr (P::kTeams == 2) pipeline.turn()[team].wait((turns++ ^ team ^ 1) & 1);
 
-    typename P::Sum sums[P::kBlocks][P::kTileN / 2];
-    int last;
     if constexpr (kSame<In, None> && P::kPieces == 1) {
-      last = multiply_stages(p, pipeline, ring, group, sums);
+#pragma unroll 1
+      for (int step = P::kDeferred; step < pipeline.steps; ++step) multiply(step);
     } else {
-      last = multiply_computed<In>(p, pipeline, ring, corner.x, thread, sums);
+      multiply_computed<In>(p, stages, corner.x, thread, sums);
     }
     if (P::kTeams == 2 && threadIdx.x % 32 == 0) pipeline.turn()[team ^ 1].arrive();
     wgmma_wait<0>();
     UNROLL for (int block = 0; block < P::kBlocks; ++block) pin(sums[block]);
-    if constexpr (!P::kSplit) release_stage(pipeline, last);
 
-    finish.run(p, sums);
-    if constexpr (P::kSplit) break;
-    UNROLL for (int i = 0; i < P::kTeams; ++i) skip_tile();
+    const bool is_last = P::kSplit || tile + P::kTeams * pipeline.tile_stride >= p.tiles;
+    finish.run(p, stages, sums, is_last);
+    if (is_last) break;
+    if constexpr (P::kTeams == 2) stages.skip_tile();
+    if constexpr (P::kDeferred > 0) {
+      earlier = finish;
+      UNROLL for (int i = 0; i < P::kBlocks * P::kTileN / 2; ++i)
+          deferred[i % P::kBlocks][i / P::kBlocks] = sums[i % P::kBlocks][i / P::kBlocks];
+    }
   }
 }
 

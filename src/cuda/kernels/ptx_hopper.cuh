@@ -43,6 +43,14 @@ DEVICE void publish_barriers() {
 DEVICE void cluster_arrive() { asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory"); }
 DEVICE void cluster_wait() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
 
+/// Named barriers, at which `threads` wait or arrive. Number 0 is the block's own.
+DEVICE void wait_at(int barrier, int threads) {
+  asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
+}
+DEVICE void arrive_at(int barrier, int threads) {
+  asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
+}
+
 /// True in one lane of a converged warp, in a way that lets the compiler use uniform registers.
 DEVICE bool elect_one() {
   uint32 chosen;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "fragments.cuh"
-#include "wgmma_feed.cuh"
+#include "wgmma_multiply.cuh"
 
 /// One vector of results. The four lanes of a quad hold a group of adjacent columns of one row.
 ///
@@ -81,18 +81,13 @@ struct Results {
   }
 };
 
-/// The tile's row that holds a thread's upper or lower results of one of its blocks.
-template <class P>
-DEVICE int tile_row(int thread, int block, int half) {
-  return (thread / 128 * P::kBlocks + block) * 64 + thread / 32 % 4 * 16 + half * 8 +
-         thread % 32 / 4;
-}
-
 /// Made before the main loop, which hides the loads that registers have room for. The others come
 /// to L2 meanwhile, and are issued as finished groups make room.
 template <class Out, class P>
 class DirectFinish {
  public:
+  using Sums = typename P::Sum[P::kBlocks][P::kTileN / 2];
+
   DEVICE DirectFinish(const P& p, const Pipeline<P>&, int2 corner, int thread)
       : row_(corner.x + tile_row<P>(thread, 0, 0)),
         column_(corner.y + Vector::first_column(thread)) {
@@ -103,16 +98,27 @@ class DirectFinish {
     if constexpr (kHasTimeToWait) add_parts();
   }
 
-  DEVICE void run(const P& p, const typename P::Sum (&sums)[P::kBlocks][P::kTileN / 2]) {
+  /// Finishes all but the deferred groups, and those too if the tile `is_last`.
+  DEVICE void run(const P& p, Stages<P>& stages, const Sums& sums, bool is_last) {
+    stages.release();
     if constexpr (!kHasTimeToWait) add_parts();
     UNROLL for (int group = 0; group < kGroups; ++group) {
+      if (group >= kGroups - P::kDeferred && !is_last) return;
       fetch<Loads::inputs>(p, reached(P::kInputsAhead, group - 1), reached(P::kInputsAhead, group));
       fetch<Loads::weights>(p, reached(P::kWeightsAhead, group - 1),
                             reached(P::kWeightsAhead, group));
-      UNROLL for (int i = 0; i < kRows; ++i) {
-        Vector::finish(p, row(i), column(group), fetched_[group][i],
-                       results_of<P::kWidth>(sums[i / 2], group, i % 2), moments_[i]);
-      }
+      finish(p, sums, group);
+    }
+  }
+
+  /// Finishes the deferred groups, each after a call of `meanwhile(i)`, which hides its loads.
+  template <class Work>
+  DEVICE void catch_up(const P& p, const Sums& sums, Work meanwhile) {
+    UNROLL for (int i = 0; i < P::kDeferred; ++i) {
+      const int group = kGroups - P::kDeferred + i;
+      fetch<Loads::all>(p, group, group + 1);
+      meanwhile(i);
+      finish(p, sums, group);
     }
   }
 
@@ -121,6 +127,13 @@ class DirectFinish {
   static constexpr int kRows = 2 * P::kBlocks, kGroups = Vector::kGroups;
   /// A team that awaits its turn can add the moments at once, which frees their registers.
   static constexpr bool kHasTimeToWait = P::kTeams == 2 || kRows * P::kMomentParts > 64;
+
+  DEVICE void finish(const P& p, const Sums& sums, int group) const {
+    UNROLL for (int i = 0; i < kRows; ++i) {
+      Vector::finish(p, row(i), column(group), fetched_[group][i],
+                     results_of<P::kWidth>(sums[i / 2], group, i % 2), moments_[i]);
+    }
+  }
 
   DEVICE void add_parts() {
     UNROLL for (int i = 0; i < kRows; ++i) moments_[i] = Vector::moments(parts_[i]);
@@ -171,7 +184,8 @@ class SplitFinish {
     }
   }
 
-  DEVICE void run(const P& p, const typename P::Sum (&sums)[P::kBlocks][P::kTileN / 2]) {
+  DEVICE void run(const P& p, Stages<P>&, const typename P::Sum (&sums)[P::kBlocks][P::kTileN / 2],
+                  bool) {
     const int blocks = 1 << p.cluster_shift;
     UNROLL for (int i = 0; i < 2 * P::kBlocks; ++i) {
       const int row = tile_row<P>(thread_, i / 2, i % 2);

@@ -1,50 +1,73 @@
 // The main loops of the Hopper product.
 #pragma once
 
-#include "wgmma_finish.cuh"
+#include "wgmma_feed.cuh"
 
-/// Tells the producers that this warp is done with a stage.
+/// The tile's row that holds a thread's upper or lower results of one of its blocks.
 template <class P>
-DEVICE void release_stage(const Pipeline<P>& pipeline, int slot) {
-  const int lane = threadIdx.x % 32;
-  if constexpr (P::kPair) {
-    if (lane < 2) Barrier{in_block(pipeline.empty()[slot].address, lane)}.arrive_remote();
-  } else if (lane == 0) {
-    pipeline.empty()[slot].arrive();
-  }
+DEVICE int tile_row(int thread, int block, int half) {
+  return (thread / 128 * P::kBlocks + block) * 64 + thread / 32 % 4 * 16 + half * 8 +
+         thread % 32 / 4;
 }
 
-/// Leaves the last step's instructions in flight, and returns its slot.
+/// A multiplying warp's way through the ring of stages.
 template <class P>
-DEVICE int multiply_stages(const P& p, const Pipeline<P>& pipeline, Ring ring, int group,
-                           typename P::Sum (&sums)[P::kBlocks][P::kTileN / 2]) {
-  int previous = 0;
-#pragma unroll 1
-  for (int step = 0; step < pipeline.steps; ++step, ring.advance(p.stages)) {
-    const uint32 stage = pipeline.stage(p, ring.slot);
-    const uint64 left =
-        tile_descriptor<P::kRowBytes>(stage + group * P::kBlocks * 64 * P::kRowBytes);
-    const uint64 right = tile_descriptor<P::kRowBytes>(stage + p.weights_offset);
+struct Stages {
+  const P& p;
+  const Pipeline<P>& pipeline;
+  Ring ring;
+
+  /// Waits for the next stage, and returns its address.
+  DEVICE uint32 take() {
+    const uint32 address = pipeline.stage(p, ring.slot);
     pipeline.full()[ring.slot].wait(ring.parity);
-    wgmma_begin();
-    UNROLL for (int tap = 0; tap < P::kStepTaps; ++tap) {
-      // In a halo, a tap's rows are the first tap's from further on. Descriptors count 16 bytes.
-      const int shift =
-          tap / P::kTapsAcross * p.tap_rows_down + tap % P::kTapsAcross * p.tap_rows_across;
-      UNROLL for (int k = 0; k < P::kRowBytes / 32; ++k) {
-        UNROLL for (int block = 0; block < P::kBlocks; ++block) {
-          wgmma<typename P::Operand>(
-              sums[block], left + uint32((shift + block * 64) * (P::kRowBytes / 16) + 2 * k),
-              right + tap * P::kTileN * (P::kRowBytes / 16) + 2 * k, step > 0 || tap > 0 || k > 0);
-        }
+    ring.advance(p.stages);
+    return address;
+  }
+
+  /// Tells the producers that this warp is done with the last stage that it took, or an earlier
+  /// one.
+  DEVICE void release(int back = 1) const {
+    const int lane = threadIdx.x % 32;
+    const Barrier empty = pipeline.empty()[ring.slot - back + (ring.slot < back ? p.stages : 0)];
+    if constexpr (P::kPair) {
+      if (lane < 2) Barrier{in_block(empty.address, lane)}.arrive_remote();
+    } else if (lane == 0) {
+      empty.arrive();
+    }
+  }
+
+  /// Passes over another team's tile.
+  DEVICE void skip_tile() {
+    int laps = ring.slot + pipeline.steps;
+    ring.slot = peel(laps, p.stage_count);
+    ring.parity ^= laps & 1;
+  }
+};
+
+/// Adds the next stage to a warpgroup's sums. Its instructions stay in flight, and it stays taken.
+template <class P>
+DEVICE void multiply_stage(const P& p, Stages<P>& stages, int group, bool is_first,
+                           typename P::Sum (&sums)[P::kBlocks][P::kTileN / 2]) {
+  const uint32 stage = stages.take();
+  const uint64 left = tile_descriptor<P::kRowBytes>(stage + group * P::kBlocks * 64 * P::kRowBytes);
+  const uint64 right = tile_descriptor<P::kRowBytes>(stage + p.weights_offset);
+  wgmma_begin();
+  UNROLL for (int tap = 0; tap < P::kStepTaps; ++tap) {
+    // In a halo, a tap's rows are the first tap's from further on. Descriptors count 16 bytes.
+    const int shift =
+        tap / P::kTapsAcross * p.tap_rows_down + tap % P::kTapsAcross * p.tap_rows_across;
+    UNROLL for (int k = 0; k < P::kRowBytes / 32; ++k) {
+      UNROLL for (int block = 0; block < P::kBlocks; ++block) {
+        wgmma<typename P::Operand>(
+            sums[block], left + uint32((shift + block * 64) * (P::kRowBytes / 16) + 2 * k),
+            right + tap * P::kTileN * (P::kRowBytes / 16) + 2 * k, !is_first || tap > 0 || k > 0);
       }
     }
-    wgmma_commit();
-    wgmma_wait<1>();
-    if (step > 0) release_stage(pipeline, previous);
-    previous = ring.slot;
   }
-  return previous;
+  wgmma_commit();
+  wgmma_wait<1>();
+  if (!is_first) stages.release(2);
 }
 
 /// A lane's part of a stage's left operand, passed through `In` unless that is None. It has vectors
@@ -105,17 +128,18 @@ DEVICE Pack<Pack<uint32, 4>, 3> pieces_of(Pack<float, 8> rest) {
   return pieces;
 }
 
-/// The main loop for a left operand that goes through registers.
+/// The main loop for a left operand that goes through registers. The last stage stays taken.
 ///
 /// Floats in pieces take six products, since the other three are below their rounding. Tensor cores
 /// truncate as they add, so each step starts from zero with its smallest products, and is added to
 /// the sums with proper rounding.
 template <class In, class P>
-DEVICE int multiply_computed(const P& p, const Pipeline<P>& pipeline, Ring ring, int first_row,
-                             int thread, float (&sums)[1][P::kTileN / 2]) {
+DEVICE void multiply_computed(const P& p, Stages<P>& stages, int first_row, int thread,
+                              float (&sums)[1][P::kTileN / 2]) {
   using Operand = typename P::Operand;
   using Left = LeftVectors<In, typename P::Element, P>;
   constexpr int kPieces = P::kPieces, kRowBytes = Pipeline<P>::kBoxRowBytes;
+  const Pipeline<P>& pipeline = stages.pipeline;
   Left left(first_row, thread);
   left.fetch(p, pipeline.first_step);
   float own[P::kTileN / 2];
@@ -124,11 +148,9 @@ DEVICE int multiply_computed(const P& p, const Pipeline<P>& pipeline, Ring ring,
     UNROLL for (int i = 0; i < P::kTileN / 2; ++i) sums[0][i] = 0;
   }
 
-  int previous = 0;
 #pragma unroll 1
-  for (int step = 0; step < pipeline.steps; ++step, ring.advance(p.stages)) {
-    const uint32 stage = pipeline.stage(p, ring.slot);
-    pipeline.full()[ring.slot].wait(ring.parity);
+  for (int step = 0; step < pipeline.steps; ++step) {
+    const uint32 stage = stages.take();
     Pack<Pack<uint32, 4>, kPieces> vectors[Left::kCount];
     UNROLL for (int i = 0; i < Left::kCount; ++i) {
       const auto values =
@@ -159,12 +181,10 @@ DEVICE int multiply_computed(const P& p, const Pipeline<P>& pipeline, Ring ring,
     }
     wgmma_commit();
     wgmma_wait<0>();
-    if (step + 1 < pipeline.steps) release_stage(pipeline, ring.slot);
-    previous = ring.slot;
+    if (step + 1 < pipeline.steps) stages.release();
     if constexpr (kPieces > 1) {
       pin(own);
       UNROLL for (int i = 0; i < P::kTileN / 2; ++i) sums[0][i] += own[i];
     }
   }
-  return previous;
 }
