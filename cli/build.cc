@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "cli/common/text.h"
+#include "cli/data_sets.h"
 #include "cli/subject.h"
 #include "cli/tables.h"
 
@@ -14,7 +15,13 @@ namespace stoker::cli {
 int build(const Options& options) {
   check_destination(options.model, options.output);
   const auto start = std::chrono::steady_clock::now();
-  const Engine engine = Subject(options).rebuild();
+  const Subject subject(options);
+  std::vector<Inputs> samples;
+  if (!options.data.empty()) {
+    for (const DataSet& set : read_data_sets(subject.model(), options.data))
+      samples.push_back(set.inputs);
+  }
+  const Engine engine = subject.rebuild(samples);
   engine.save(options.output);
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
   fmt::print("{}: {:.1f} MB, built in {:.1f} s for {}\n", options.output,

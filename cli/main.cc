@@ -129,6 +129,7 @@ class Parser : public CLI::App {
   void add_build() {
     CLI::App& app = add_command("build", "Write an engine file", build);
     app.add_option("-o,--output", options_.output, "The engine file")->required();
+    app.add_option("--samples", options_.data, "A folder of typical input_N, or of such folders");
   }
 
   void add_bench() {

@@ -51,6 +51,10 @@ Engine Subject::rebuild(std::span<const Inputs> samples) const {
   if (Profile seen = covering(model_, samples); settings.profiles.empty() && !seen.empty()) {
     settings.profiles.push_back(std::move(seen));
   }
+  for (const Inputs& sample : samples) {
+    if (std::ranges::all_of(sample, &Tensor::operator bool))
+      settings.samples.push_back(with_names(model_, sample));
+  }
   return stoker::build(model_, settings);
 }
 

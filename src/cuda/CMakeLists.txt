@@ -5,7 +5,7 @@ find_file(STOKER_NVRTC NAMES libnvrtc.so.13 libnvrtc.so.12 HINTS ENV CUDA_HOME /
 
 if(NOT STOKER_CUDA_INCLUDE_DIR)
   message(STATUS "No cuda.h: Stoker will run on the CPU only")
-  add_library(stoker_cuda STATIC absent.cc)
+  add_library(stoker_cuda STATIC absent.cc cache.cc)
   target_link_libraries(stoker_cuda PUBLIC stoker_program)
   return()
 endif()

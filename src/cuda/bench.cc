@@ -23,6 +23,7 @@ Bench::Bench(const Compiled& compiled, Device& device)
       scope_(device),
       workspace_(device),
       plan_(compiled, compiled.program.typical, workspace_) {
+  workspace_.ignore_faults();
   auto* const stream = static_cast<CUstream>(workspace_.stream());
   const auto fill = [&](CUdeviceptr memory, size_t bytes, unsigned word) {
     if (bytes >= 4) check(cu().cuMemsetD32Async(memory, word, bytes / 4, stream), "fill memory");

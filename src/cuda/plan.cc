@@ -23,6 +23,7 @@ bool is_port(const Buffer& buffer) {
 Compiled::Compiled(program::Program lowered, const Target& target)
     : program(std::move(lowered)),
       memory(program),
+      culprits(culprits_of(program)),
       overlaps(target.has_dependent_launch() && !debug_switch("no-overlap")),
       steps(program.steps.size()),
       backwards(steps.size()),
@@ -40,7 +41,10 @@ Compiled::Compiled(program::Program lowered, const Target& target)
 }
 
 Plan::Plan(const Compiled& compiled, const ir::Sizes& sizes, Workspace& workspace)
-    : compiled_(compiled), workspace_(workspace), bound_{compiled.program, sizes} {
+    : compiled_(compiled),
+      workspace_(workspace),
+      first_step_(workspace.faults().enlist(compiled.culprits)),
+      bound_{compiled.program, sizes} {
   const program::Program& program = compiled.program;
   const program::MemoryPlan::Layout layout = compiled.memory.layout(program, sizes);
   arena_bytes_ = layout.bytes;
@@ -78,7 +82,7 @@ bool Plan::set_ports(const program::Ports& ports) {
 Launch Plan::launch(int step, const Loaded& loaded, CUdeviceptr stamp) const {
   Control control{.stamp = stamp,
                   .status = workspace_.status(),
-                  .step = step,
+                  .step = first_step_ + step,
                   .backwards = compiled_.backwards[step] ? 1 : 0};
   const int next = compiled_.successors[step];
   for (const Uploaded& weights :

@@ -12,6 +12,7 @@ struct Compiled {
 
   program::Program program;
   program::MemoryPlan memory;
+  Culprits culprits;
   bool overlaps;
   std::vector<std::shared_ptr<const Loaded>> steps;
   /// For each step, whether it sweeps backwards, and the next on its path, or -1.
@@ -37,6 +38,8 @@ class Plan final : public program::Plan {
  private:
   const Compiled& compiled_;
   Workspace& workspace_;
+  /// The first step's number in reports.
+  int first_step_;
   Bound bound_;
   size_t arena_bytes_;
   CUdeviceptr arena_;

@@ -3,6 +3,7 @@
 #include "base/switches.h"
 #include "engine/bounds.h"
 #include "engine/check/engine_checks.h"
+#include "engine/check/ranges.h"
 #include "engine/context_state.h"
 #include "engine/file/engine_file.h"
 #include "engine/naming.h"
@@ -32,15 +33,28 @@ std::vector<Profile> profiles_for(const Model& model, const BuildOptions& option
   return {profile};
 }
 
+/// The model with the choice of what is too large for FP16, which so reaches every device.
+Model kept_finite(const Model& model, std::span<const engine::Literals> samples,
+                  const BuildOptions& options) {
+  if (!stores_float16(options.precision) || debug_switch("no-ranges")) return model;
+  if (options.progress) options.progress("finding ranges", 0, 1);
+  return engine::make_model(
+      engine::with_wide_origins(model.state().graph, samples, options.threads),
+      model.state().stated_shapes);
+}
+
 }  // namespace
 
 Engine build(const Model& model, const BuildOptions& options) {
+  engine::Recipe recipe{model, options.precision, profiles_for(model, options), options.max_batch,
+                        options.metadata};
+  const std::vector<engine::Literals> samples = engine::sample_literals(recipe, options.samples);
+  recipe.model = kept_finite(recipe.model, samples, options);
   const auto state = std::make_shared<Engine::State>(
-      engine::Recipe{model, options.precision, profiles_for(model, options), options.max_batch,
-                     options.metadata},
+      std::move(recipe),
       LoadOptions{options.device, options.threads, options.target, options.progress}, "");
   if (options.self_check && !debug_switch("no-self-check"))
-    engine::check_engine(*state, options.threads, options.progress);
+    engine::check_engine(*state, samples, options.threads, options.progress);
   return Engine(state);
 }
 

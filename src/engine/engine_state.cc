@@ -11,15 +11,6 @@ namespace {
 
 using engine::Recipe;
 
-bool must_run_by_row(const Recipe& recipe) {
-  if (recipe.max_batch < 1) fail("The largest batch can't be {}.", recipe.max_batch);
-  const auto has_one_row = [](const TensorInfo& t) { return !t.shape.empty() && t.shape[0] == 1; };
-  return recipe.max_batch > 1 && !has_control(recipe.model.state().graph) &&
-         !recipe.model.inputs().empty() &&
-         std::ranges::all_of(recipe.model.inputs(), has_one_row) &&
-         std::ranges::all_of(recipe.model.outputs(), has_one_row);
-}
-
 std::vector<engine::SizeRange> size_ranges(const Recipe& recipe, bool by_row) {
   std::vector<engine::SizeRange> ranges;
   for (Profile profile : recipe.profiles.empty() ? std::vector<Profile>(1) : recipe.profiles) {
@@ -87,9 +78,18 @@ std::optional<StepInfo> host_step(const ir::Graph& graph, ir::NodeId id) {
 
 }  // namespace
 
+bool engine::must_run_by_row(const Recipe& recipe) {
+  if (recipe.max_batch < 1) fail("The largest batch can't be {}.", recipe.max_batch);
+  const auto has_one_row = [](const TensorInfo& t) { return !t.shape.empty() && t.shape[0] == 1; };
+  return recipe.max_batch > 1 && !has_control(recipe.model.state().graph) &&
+         !recipe.model.inputs().empty() &&
+         std::ranges::all_of(recipe.model.inputs(), has_one_row) &&
+         std::ranges::all_of(recipe.model.outputs(), has_one_row);
+}
+
 Engine::State::State(Recipe given, const LoadOptions& options, std::string_view saved)
     : recipe(std::move(given)),
-      runs_by_row(must_run_by_row(recipe)),
+      runs_by_row(engine::must_run_by_row(recipe)),
       ranges(size_ranges(recipe, runs_by_row)),
       inputs(describe_ports(*this, graph().inputs)),
       outputs(describe_ports(*this, graph().outputs)),

@@ -16,6 +16,9 @@ struct Problem {
   std::vector<Shape> output_shapes;
 };
 
+/// Whether a batch runs as single rows, because the model fixes its batch at 1.
+bool must_run_by_row(const Recipe& recipe);
+
 }  // namespace engine
 
 class [[gnu::visibility("hidden")]] Engine::State {
@@ -37,7 +40,6 @@ class [[gnu::visibility("hidden")]] Engine::State {
   Engine converter(DataType from, DataType to) const;
 
   const engine::Recipe recipe;
-  /// Whether a batch runs as single rows, because the model fixes its batch at 1.
   const bool runs_by_row;
   const std::vector<engine::SizeRange> ranges;
   const std::vector<TensorInfo> inputs, outputs;

@@ -1,4 +1,4 @@
-// Scripts on the reference evaluator.
+// Scripts on host tensors.
 
 #include "reference/evaluate.h"
 
@@ -20,9 +20,9 @@ std::vector<ir::Literal> as_literals(const ir::Graph& graph, std::span<const ir:
   return literals;
 }
 
-class Reference final : public Machine {
+class Host final : public Machine {
  public:
-  explicit Reference(const Script& script) : script_(script) {}
+  Host(const Script& script, const EvaluatePiece& each) : script_(script), each_(each) {}
 
   std::shared_ptr<void> allocate(size_t bytes) override { return allocate_bytes(bytes); }
 
@@ -35,8 +35,7 @@ class Reference final : public Machine {
   void run(int piece, const ir::Sizes& sizes, std::span<const Array> inputs,
            std::span<const Array> outputs) override {
     const ir::Graph& graph = script_.pieces[piece].graph;
-    const auto results =
-        reference::evaluate(graph, as_literals(graph, graph.inputs, inputs), sizes);
+    const auto results = each_(piece, sizes, as_literals(graph, graph.inputs, inputs));
     for (size_t i = 0; i < results.size(); ++i) {
       copy(outputs[i].memory.get(), results[i].bytes.data.get(), outputs[i].bytes);
     }
@@ -44,23 +43,31 @@ class Reference final : public Machine {
 
  private:
   const Script& script_;
+  const EvaluatePiece& each_;
 };
 
 }  // namespace
 
-std::vector<ir::Literal> evaluate(const ir::Graph& graph, std::span<const ir::Literal> inputs) {
-  if (!has_control(graph)) return reference::evaluate(graph, inputs);
+std::vector<ir::Literal> evaluate(const ir::Graph& graph, const Script& script,
+                                  std::span<const ir::Literal> inputs, const EvaluatePiece& each) {
   std::vector<Array> arrays;
   for (const ir::Literal& input : inputs) {
     // Nothing writes to an input.
     arrays.push_back(
         {std::const_pointer_cast<std::byte>(input.bytes.data), input.shape, input.bytes.size});
   }
-  const Script script = write_script(graph);
-  Reference machine(script);
+  Host machine(script, each);
   return as_literals(
       graph, graph.outputs,
       perform(graph, script, reference::bind_inputs(graph, inputs), arrays, machine));
+}
+
+std::vector<ir::Literal> evaluate(const ir::Graph& graph, std::span<const ir::Literal> inputs) {
+  if (!has_control(graph)) return reference::evaluate(graph, inputs);
+  const Script script = write_script(graph);
+  return evaluate(graph, script, inputs, [&](int piece, const ir::Sizes& sizes, const auto& given) {
+    return reference::evaluate(script.pieces[piece].graph, given, sizes);
+  });
 }
 
 }  // namespace stoker::flow

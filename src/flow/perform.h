@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "flow/script.h"
@@ -29,6 +30,14 @@ class Machine {
 /// with the inputs. `sizes` has the symbols that the inputs' shapes give.
 std::vector<Array> perform(const ir::Graph& graph, const Script& script, ir::Sizes sizes,
                            std::span<const Array> inputs, Machine& machine);
+
+/// Some way to get the outputs of a script's piece on the host.
+using EvaluatePiece = std::function<std::vector<ir::Literal>(
+    int piece, const ir::Sizes& sizes, const std::vector<ir::Literal>& inputs)>;
+
+/// `perform` on host tensors.
+std::vector<ir::Literal> evaluate(const ir::Graph& graph, const Script& script,
+                                  std::span<const ir::Literal> inputs, const EvaluatePiece& each);
 
 /// reference::evaluate for a graph that may have control nodes.
 std::vector<ir::Literal> evaluate(const ir::Graph& graph, std::span<const ir::Literal> inputs);

@@ -122,7 +122,13 @@ class Decomposer {
 }  // namespace
 
 Graph decompose(const Graph& graph, const Accepts& accepts) {
-  return rebuild(graph, [&](NodeId /*id*/, Value copy) { return Decomposer(accepts)(copy); });
+  const Accepts all_but_attention = [&](const Op& op, std::span<const Type> operands) {
+    return !std::holds_alternative<Attention>(op) && accepts(op, operands);
+  };
+  // Kernels for attention hold their operands in the engine's precision.
+  return rebuild(graph, [&](NodeId id, Value copy) {
+    return Decomposer(is_wide(graph, id) ? all_but_attention : accepts)(copy);
+  });
 }
 
 }  // namespace stoker::passes

@@ -67,7 +67,8 @@ class Placer {
         reads_data[id] = reads_data[id] || reads_data[input];
         costs[id] += costs[input];
       }
-      if (node.as<ir::Reduce>() != nullptr) facts.is_activation = false;  // Sums can be large.
+      // Sums can be large too.
+      if (node.as<ir::Reduce>() != nullptr || is_wide(graph_, id)) facts.is_activation = false;
       if (!node.inputs.empty() && !ir::is_view(node.op)) ++costs[id];
       const bool shared = std::ranges::any_of(users[id], [&](NodeId user) {
         return user != users[id][0] || graph_[user].as<ir::Broadcast>() != nullptr;
@@ -84,12 +85,15 @@ class Placer {
   }
 
   Place whole(NodeId id, Buffer::Kind kind, DataType type, int port = -1) {
-    return allocate(graph_[id].type.shape, kind, type, port);
+    return allocate(id, graph_[id].type.shape, kind, type, port);
   }
 
-  Place allocate(const Shape& shape, Buffer::Kind kind, DataType type, int port = -1) {
-    result_.buffers.push_back(
-        {.kind = kind, .type = type, .count = ir::product(shape), .port = port});
+  Place allocate(NodeId id, const Shape& shape, Buffer::Kind kind, DataType type, int port = -1) {
+    result_.buffers.push_back({.kind = kind,
+                               .type = type,
+                               .count = ir::product(shape),
+                               .port = port,
+                               .name = tensor_name(graph_, id)});
     return {{static_cast<BufferId>(result_.buffers.size() - 1), Affine::dense(shape)}};
   }
 
@@ -104,7 +108,7 @@ class Placer {
     const int64_t elements = rules_.row_alignment / static_cast<int64_t>(size_of(narrowed(id)));
     padded.back() = ir::ceil_div(padded.back(), elements) * elements;
     Place& place =
-        facts_[id].places.emplace_back(allocate(padded, Buffer::Kind::scratch, narrowed(id)));
+        facts_[id].places.emplace_back(allocate(id, padded, Buffer::Kind::scratch, narrowed(id)));
     if (graph_[id].type.shape.back() == 1) place.access.index.strides.back() = 0;
     result_.nodes[id].rows = readable(place);
   }
@@ -113,7 +117,7 @@ class Placer {
   void add_home(NodeId id) {
     Facts& facts = facts_[id];
     const ir::Type& type = graph_[id].type;
-    const DataType stored = facts.is_activation && !facts.wide ? narrowed(id) : type.element;
+    const DataType stored = result_.nodes[id].is_narrow ? narrowed(id) : type.element;
     auto place = std::ranges::find_if(facts.places, [&](const Place& place) {
       const Affine& index = place.access.index;
       return size_of(result_.buffers[place.access.buffer].type) >= size_of(stored) &&
@@ -131,6 +135,7 @@ class Placer {
     Facts& facts = facts_[id];
     Placed& placed = result_.nodes[id];
     const bool is_read = facts.addressed || facts.computed;
+    placed.is_narrow = facts.is_activation && !facts.wide;
     if (needs_[id].rows) add_rows(id);
 
     if (const auto* input = node.as<ir::Input>()) {
@@ -207,7 +212,7 @@ class Placer {
       (rules_.computes_operand(graph_, id, operand) ? facts.computed : facts.addressed) = true;
       // Masked scores lie far outside the range of 16 bits. A spelled-out softmax takes their peak.
       const auto* reduce = node.as<ir::Reduce>();
-      facts.wide |= node.as<ir::Softmax>() != nullptr ||
+      facts.wide |= has_wide_operands(graph_, rules_, id) || node.as<ir::Softmax>() != nullptr ||
                     (reduce != nullptr && reduce->combine == ir::Combine::max) ||
                     (node.as<ir::Attention>() != nullptr && operand == 3);
     }
@@ -223,11 +228,16 @@ class Placer {
 
 }  // namespace
 
+bool has_wide_operands(const ir::Graph& graph, const FusionRules& rules, NodeId anchor) {
+  return is_half(rules.activation_type) && graph[anchor].type.element == DataType::float32 &&
+         is_wide(graph, anchor);
+}
+
 bool needs_rows(const ir::Graph& graph, const FusionRules& rules, NodeId anchor, int operand) {
   const ir::Node& node = graph[anchor];
   const bool is_product = node.as<ir::MatMul>() != nullptr || node.as<ir::Conv>() != nullptr;
   const int count = node.as<ir::Attention>() != nullptr ? 3 : static_cast<int>(is_product);
-  return rules.row_alignment > 0 && operand < count &&
+  return rules.row_alignment > 0 && operand < count && !has_wide_operands(graph, rules, anchor) &&
          !rules.computes_operand(graph, anchor, operand);
 }
 

@@ -29,6 +29,8 @@ struct Placed {
   std::optional<Place> rows;
   /// The places that a stage must write for it. Those that its operands fill are not here.
   std::vector<Place> writes;
+  /// Whether a home of its own has, or would have, the activation type.
+  bool is_narrow = false;
 };
 
 struct Placement {
@@ -36,6 +38,9 @@ struct Placement {
   std::vector<Placed> nodes;
   int regions = 0;
 };
+
+/// See `Stage::has_wide_operands`.
+bool has_wide_operands(const ir::Graph& graph, const FusionRules& rules, ir::NodeId anchor);
 
 /// Whether an anchor's operand must have aligned rows, by `FusionRules::row_alignment`.
 bool needs_rows(const ir::Graph& graph, const FusionRules& rules, ir::NodeId anchor, int operand);

@@ -228,6 +228,7 @@ class StageWriter {
     const ir::Node& node = graph_[id];
     Draft& draft = drafts_[id];
     draft.stage.anchor = node.op;
+    draft.stage.has_wide_operands = has_wide_operands(graph_, rules_, id);
     draft.epilogue = {{node.type.shape, {{node.type.element, Anchored{}}}}, {}, node.origins};
     for (int operand = 0; operand < node.inputs.size(); ++operand) {
       Code code = operand_of(id, operand);

@@ -6,6 +6,7 @@
 #include <bit>
 
 #include "base/overloaded.h"
+#include "base/switches.h"
 
 namespace stoker::cuda {
 namespace {
@@ -42,6 +43,7 @@ class FunctorWriter {
         code_(program::coalesced(std::move(functor.expression), runs_)),
         width_(functor.width),
         is_paired_(functor.is_paired),
+        rounded_to_(functor.rounded_to),
         result_(functor.result.value_or(code_.stores.empty()
                                             ? static_cast<TermId>(code_.terms.size() - 1)
                                             : code_.stores[0].term)) {}
@@ -54,6 +56,7 @@ class FunctorWriter {
       write_term(id);
     }
     for (const program::Store& store : code_.stores) write_store(store);
+    write_rounding(result_, rounded_to_, "large_operand");
     const std::string_view value = value_name(code_.terms[result_].type);
     writer_.declare(fmt::format(
         "struct {name} {{\n"
@@ -246,13 +249,41 @@ class FunctorWriter {
                           stride != 0 ? "" : "[0]");
   }
 
+  /// A term in every lane.
+  std::string vector_of(TermId id) const {
+    return fmt::format("{}(t{})", varies_[id] ? "" : "splat<kWidth>", id);
+  }
+
   void write_store(const program::Store& store) {
-    if (writer_.site().buffer(store.access).kind == Buffer::Kind::internal) return;
+    const Buffer& buffer = writer_.site().buffer(store.access);
+    if (buffer.kind == Buffer::Kind::internal)
+      return write_rounding(store.term, buffer.type, "large_result");
     const std::string address = pointer(store.access);
-    apply_ +=
-        fmt::format("    store<{}>({}, {}, count, {}(t{}));\n", lanes(is_vector(store.access)),
-                    address, writer_.integer(store.access.index.strides.back()),
-                    varies_[store.term] ? "" : "splat<kWidth>", store.term);
+    const std::string call =
+        fmt::format("store<{}>({}, {}, count, {})", lanes(is_vector(store.access)), address,
+                    writer_.integer(store.access.index.strides.back()), vector_of(store.term));
+    apply_ += can_overflow(store.term, buffer.type) ? range_check(store.term, "large_result", call)
+                                                    : fmt::format("    {};\n", call);
+  }
+
+  /// For a term that the kernel itself will round.
+  void write_rounding(TermId id, DataType type, std::string_view fault) {
+    if (!can_overflow(id, type)) return;
+    apply_ += range_check(id, fault, fmt::format("Raw<float16, kWidth>::from({})", vector_of(id)));
+  }
+
+  /// Whether the engine, and not the model, rounds a term to FP16, and it may be too large.
+  bool can_overflow(TermId id, DataType rounded_to) const {
+    const Term& term = code_.terms[id];
+    const auto* load = term.as<program::Load>();
+    return rounded_to == DataType::float16 && term.type == DataType::float32 &&
+           (load == nullptr || writer_.site().buffer(load->access).type != rounded_to) &&
+           !debug_switch("no-overflow-check");
+  }
+
+  std::string range_check(TermId id, std::string_view fault, std::string_view rounded) const {
+    return fmt::format("    check_range<Fault::{}, {}>(p, count, {}, {});\n", fault, lanes(false),
+                       vector_of(id), rounded);
   }
 
   KernelWriter& writer_;
@@ -260,6 +291,7 @@ class FunctorWriter {
   program::Expression code_;
   int width_;
   bool is_paired_;
+  DataType rounded_to_;
   TermId result_;
   std::vector<bool> varies_;
   std::string fields_, fetch_, apply_;

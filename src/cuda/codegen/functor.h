@@ -23,6 +23,8 @@ struct Functor {
   std::optional<program::TermId> result;
   /// Whether the elements are two of every eight columns instead of adjacent ones.
   bool is_paired = false;
+  /// The type to which the kernel rounds what `apply` returns, so that an overflow can be reported.
+  DataType rounded_to = DataType::float32;
 };
 
 void write_functor(KernelWriter& writer, std::string_view name, Functor functor);

@@ -68,11 +68,12 @@ struct Kernel {
 struct Control {
   /// If set, receives the time at which the step's inputs were ready.
   uint64_t stamp;
-  /// The context's status word.
+  /// The context's status word, or 0 if nothing is to be reported.
   uint64_t status;
   /// The next step's weights, of which each block brings a slice to L2.
   uint64_t ahead;
   int32_t ahead_bytes, ahead_slice;
+  /// The step's number in reports.
   int32_t step;
   int32_t backwards;
 };

@@ -132,7 +132,8 @@ Kernel generate(const Site& site, const Problem& problem, const Tile& tile) {
   const std::vector<int> runs = {1, 1, 1, 1};
   write_functor(
       writer, "In",
-      {product.input(), runs, static_cast<int>(std::min<int64_t>(problem.padded_channels, 8))});
+      product.arithmetic.operand(product.input(), runs,
+                                 static_cast<int>(std::min<int64_t>(problem.padded_channels, 8))));
   Functor out{product.stage->epilogue, runs, 8};
   if (problem.pooled != nullptr) {
     out.result = handed_term(*product.stage, problem.pooled->operands[0]);

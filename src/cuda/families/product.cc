@@ -24,6 +24,11 @@ Arithmetic Arithmetic::of(const Settings& settings, DataType logical) {
   return {stoker::is_half(element) ? DataType::float32 : element, false};
 }
 
+Arithmetic Arithmetic::of(Settings settings, const program::Stage& stage) {
+  if (stage.has_wide_operands) settings.precision = Precision::tf32;
+  return of(settings, stage.operands[0].terms.back().type);
+}
+
 std::string_view Arithmetic::operand_name() const {
   if (!on_tensor_cores) return "None";
   return element == DataType::float32 ? "tfloat32" : storage_name(element);
@@ -37,7 +42,7 @@ std::optional<WeightedProduct> WeightedProduct::of(const Site& site, const progr
       Weights::of(site.program, conv != nullptr ? stage.operands[1]
                                                 : program::transposed(stage.operands[1], {1, 0}));
   if (!weights) return std::nullopt;
-  const Arithmetic arithmetic = Arithmetic::of(site.settings, stage.operands[0].terms.back().type);
+  const Arithmetic arithmetic = Arithmetic::of(site.settings, stage);
   weights->type = arithmetic.right();
   const std::span<const Dim> shape = result_shape(stage);
   const int64_t columns = weights->shape.front();

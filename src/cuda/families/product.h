@@ -11,6 +11,8 @@ struct Arithmetic {
   bool on_tensor_cores;
 
   static Arithmetic of(const Settings& settings, DataType logical);
+  /// Wide operands are multiplied in TF32, which has FP16's precision and FP32's range.
+  static Arithmetic of(Settings settings, const program::Stage& stage);
   bool is_half() const { return on_tensor_cores && stoker::is_half(element); }
   DataType right() const { return is_8_bit(element) ? DataType::int8 : element; }
   /// The device type of the sums.
@@ -19,6 +21,13 @@ struct Arithmetic {
   }
   /// The device type that picks the instruction.
   std::string_view operand_name() const;
+  /// The functor through which a kernel reads an operand.
+  Functor operand(program::Expression code, std::vector<int> runs, int width) const {
+    return {.expression = std::move(code),
+            .runs = std::move(runs),
+            .width = width,
+            .rounded_to = element};
+  }
 };
 
 /// A MatMul by a constant matrix, or a Conv with constant weights.

@@ -28,7 +28,7 @@ struct Problem {
       : stage(&stage),
         conv(stage.as<ir::Conv>()),
         weighted(WeightedProduct::of(site, stage)),
-        arithmetic(Arithmetic::of(site.settings, stage.operands[0].terms.back().type)) {
+        arithmetic(Arithmetic::of(site.settings, stage)) {
     const std::span<const Dim> shape = result_shape(stage);
     const std::span<const Dim> right = stage.operands[1].shape;
     if (weighted && weighted->conv == nullptr) conv = nullptr;
@@ -71,10 +71,10 @@ bool write_matrix(KernelWriter& writer, std::string_view name, const Problem& pr
     std::swap(order[rank - 1], order[rank - 2]);
     code = program::transposed(std::move(code), order);
   }
-  write_functor(writer, name,
-                {code,
-                 {problem.batch_axes, rank - 1 - problem.batch_axes, 1},
-                 std::min(problem.vector(), 8)});
+  write_functor(
+      writer, name,
+      problem.arithmetic.operand(code, {problem.batch_axes, rank - 1 - problem.batch_axes, 1},
+                                 std::min(problem.vector(), 8)));
   return swaps;
 }
 
@@ -89,9 +89,10 @@ std::string write_left(KernelWriter& writer, const Problem& problem) {
   writer.divisor(channels, "group_channels");
   write_window(writer, problem.conv->window, problem.conv->spread, input.shape,
                result_shape(*problem.stage));
-  write_functor(writer, "Left",
-                {input, std::vector<int>(input.shape.size(), 1),
-                 dividing_width(channels, std::min(problem.vector(), 8))});
+  write_functor(
+      writer, "Left",
+      problem.arithmetic.operand(input, std::vector<int>(input.shape.size(), 1),
+                                 dividing_width(channels, std::min(problem.vector(), 8))));
   return "WindowRows<Window, Left>";
 }
 
@@ -107,9 +108,10 @@ std::string write_right(KernelWriter& writer, const Problem& problem) {
   if (problem.conv != nullptr) {
     writer.constant("kRightTransposed", false);
     write_functor(writer, "Right",
-                  {by_groups(right, 0, problem.conv->groups),
-                   {1, 1, static_cast<int>(right.shape.size()) - 1},
-                   dividing_width(right.shape.back(), std::min(problem.vector(), 8))});
+                  problem.arithmetic.operand(
+                      by_groups(right, 0, problem.conv->groups),
+                      {1, 1, static_cast<int>(right.shape.size()) - 1},
+                      dividing_width(right.shape.back(), std::min(problem.vector(), 8))));
   } else {
     writer.constant("kRightTransposed", !write_matrix(writer, "Right", problem, right));
   }

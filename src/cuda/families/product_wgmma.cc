@@ -92,7 +92,9 @@ Kernel generate(const Site& site, const WgmmaProblem& problem, const WgmmaPlan& 
   write_halo(writer, problem);
   write_moments(writer, problem);
 
-  if (first.prologue) write_functor(writer, "In", {*first.prologue, product.matrix_runs(), 8});
+  if (first.prologue)
+    write_functor(writer, "In",
+                  product.arithmetic.operand(*first.prologue, product.matrix_runs(), 8));
   Functor out{.expression = problem.epilogue,
               .runs = product.matrix_runs(),
               .width = problem.feeding.width,

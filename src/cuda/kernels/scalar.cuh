@@ -209,13 +209,20 @@ DEVICE void load_into(Raw<T, N>& raw, const T* address, Index stride, Index coun
     asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
+/// Returns the values as they are stored.
 template <Lanes kLanes, class T, class Index, class From, int N>
-DEVICE void store(T* address, Index stride, Index count, const Pack<From, N>& values) {
-  if (kLanes == Lanes::vector && count >= N) return write(address, Raw<T, N>::from(values));
-  UNROLL for (int i = 0; i < N; ++i) {
-    const int column = lane_column<kLanes>(i);
-    if (column < count) address[column * stride] = to<T>(values[i]);
+DEVICE Raw<T, N> store(T* address, Index stride, Index count, const Pack<From, N>& values) {
+  const auto raw = Raw<T, N>::from(values);
+  if (kLanes == Lanes::vector && count >= N) {
+    write(address, raw);
+  } else {
+    const auto elements = bit_cast<Pack<T, N>>(raw);
+    UNROLL for (int i = 0; i < N; ++i) {
+      const int column = lane_column<kLanes>(i);
+      if (column < count) address[column * stride] = elements[i];
+    }
   }
+  return raw;
 }
 
 template <int N, class T>
@@ -225,12 +232,61 @@ DEVICE Pack<T, N> splat(T value) {
   return values;
 }
 
+/// What a step can report. runtime/faults.cc puts it into words.
+enum class Fault { bad_index, large_result, large_operand, kinds };
+
+/// A quick test that is false only if all are finite. It folds the pairs into one: an infinity
+/// survives any product or sum, if only as a NaN.
+template <int N>
+DEVICE bool may_be_infinite(const Raw<float16, N>& halves) {
+#if __CUDA_ARCH__ >= 700
+  if constexpr (N % 2 == 0) {
+    const auto& words = halves.bits;
+    uint32 folded = words[0];
+    UNROLL for (int i = 1; i + 1 < N / 2; i += 2) {
+      asm("fma.rn.f16x2 %0, %1, %2, %3;"
+          : "=r"(folded)
+          : "r"(words[i]), "r"(words[i + 1]), "r"(folded));
+    }
+    if constexpr (N % 4 == 0) asm("add.f16x2 %0, %0, %1;" : "+r"(folded) : "r"(words[N / 2 - 1]));
+    uint32 is_finite;
+    asm("{ .reg .pred a, b; .reg .b32 size; abs.f16x2 size, %1; setp.lt.f16x2 a|b, size, %2;"
+        "  and.pred a, a, b; selp.u32 %0, 1, 0, a; }"
+        : "=r"(is_finite)
+        : "r"(folded), "r"(0x7C007C00));
+    return is_finite == 0;
+  }
+#endif
+  return true;
+}
+
+DEVICE void report(int* status, int step, Fault fault) {
+  if (status != nullptr) *status = step * int(Fault::kinds) + int(fault) + 1;
+}
+
+/// Out of line, to keep its rarely run code out of the instruction cache.
+template <Fault kFault, int N>
+__device__ __noinline__ void report_overflow(int* status, int step, Pack<float, N> values) {
+  UNROLL for (int i = 0; i < N; ++i) {
+    if (fabsf(values[i]) >= 65520.0F && fabsf(values[i]) < infinity()) report(status, step, kFault);
+  }
+}
+
+/// Reports a finite value, in the first `count` columns, that is infinite among the `rounded`.
+template <Fault kFault, Lanes kLanes, class P, class Index, int N>
+DEVICE void check_range(const P& p, Index count, Pack<float, N> values,
+                        const Raw<float16, N>& rounded) {
+  if (!may_be_infinite(rounded)) return;
+  UNROLL for (int i = 0; i < N; ++i) values[i] = lane_column<kLanes>(i) < count ? values[i] : 0;
+  report_overflow<kFault>(p.status, p.step, values);
+}
+
 /// A Gather's index, or 0 with the context's status set if it is out of range.
 template <class P, class Index>
 DEVICE Index checked_index(const P& p, int64 index, Index extent) {
   if (index < 0) index += extent;
   if (uint64(index) < uint64(extent)) return Index(index);
-  *p.status = p.step + 1;
+  report(p.status, p.step, Fault::bad_index);
   return 0;
 }
 

@@ -77,7 +77,11 @@ BufferId Editor::add_buffer(Buffer buffer) {
   return static_cast<BufferId>(program_.buffers.size() - 1);
 }
 
-bool Editor::can_run(const Step& step) const { return !choices_for(site(step)).empty(); }
+bool Editor::can_run(const Step& step) const {
+  // Kernels hand values from stage to stage in 16 bits.
+  const bool is_wide = std::ranges::any_of(step.stages, &program::Stage::has_wide_operands);
+  return !(is_wide && step.stages.size() > 1) && !choices_for(site(step)).empty();
+}
 
 int Editor::add(Step step) {
   program_.steps.push_back(std::move(step));

@@ -110,12 +110,9 @@ void Workspace::wait(Stream stream) {
 }
 
 void Workspace::check_status() {
+  if (!status_) return;
   const std::atomic_ref status(*status_);
-  if (status.load(std::memory_order_relaxed) == 0) return;
-  fail(
-      "An index was out of range in step {}, which `stoker inspect` names. Check the inputs that "
-      "hold indices.",
-      status.exchange(0) - 1);
+  if (status.load(std::memory_order_relaxed) != 0) throw Error(faults_.explain(status.exchange(0)));
 }
 
 std::vector<double> Workspace::time(int count, const std::function<void()>& enqueue) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cuda/runtime/device.h"
+#include "cuda/runtime/faults.h"
 #include "program/backend.h"
 
 namespace stoker::cuda {
@@ -39,6 +40,9 @@ class Workspace final : public program::Workspace {
   const Device& device() const { return device_; }
   Arena& arena() { return arena_; }
   CUdeviceptr status() const { return address_of(status_.get()); }
+  Faults& faults() { return faults_; }
+  /// For runs on meaningless data, which reports across the bus would slow.
+  void ignore_faults() { status_.reset(); }
   /// Whether the stream that was entered last is being captured into the caller's graph.
   bool is_capturing() const { return is_capturing_; }
 
@@ -49,6 +53,7 @@ class Workspace final : public program::Workspace {
   const Device& device_;
   Arena arena_;
   std::shared_ptr<int> status_;
+  Faults faults_;
   std::shared_ptr<CUstream_st> stream_;
   /// Follows the last call's work, unless that was on our own stream.
   Event finished_;

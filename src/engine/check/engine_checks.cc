@@ -21,6 +21,16 @@ Comparison compare(const Engine::State& engine, const program::Executable& execu
   return {engine.graph(), engine.recipe.precision, run_part, std::move(oracle), executable};
 }
 
+/// The same for the executable that these sizes would run on.
+Comparison compare(const Engine::State& engine, const ir::Sizes& sizes, Evaluate oracle) {
+  const program::Executable& executable = engine.executables.for_sizes(sizes);
+  Pins pins(sizes.size(), kOpen);
+  for (const Executables::Entry& entry : engine.executables.built()) {
+    if (entry.executable.get() == &executable) pins = entry.pins;
+  }
+  return compare(engine, executable, pins, std::move(oracle));
+}
+
 /// Sizes that fill no tile, on the axes that stay open.
 ir::Sizes odd_sizes(const Executables::Entry& entry) {
   constexpr int64_t kLargest = 67;
@@ -39,22 +49,57 @@ std::string name_of_check(const Engine::State& engine) {
   return name;
 }
 
+Literals input_literals(const Model& model, const NamedTensors& inputs) {
+  Literals values;
+  for (const Tensor& input : in_input_order(model, inputs)) values.push_back(to_literal(input));
+  return values;
+}
+
+/// One sample for each row, if all the tensors have as many.
+std::vector<Literals> rows_of(const Literals& sample) {
+  const auto count = [](const ir::Literal& x) { return x.shape.empty() ? 0 : x.shape[0]; };
+  const int64_t rows = count(sample[0]);
+  if (std::ranges::count(sample, rows, count) != sample.size()) return {sample};
+  std::vector<Literals> each(rows, sample);
+  for (int64_t row = 0; row < rows; ++row) {
+    for (ir::Literal& x : each[row]) {
+      x.bytes = x.bytes.slice(row * x.bytes.size / rows, x.bytes.size / rows);
+      x.shape[0] = 1;
+    }
+  }
+  return each;
+}
+
 }  // namespace
 
-void check_engine(const Engine::State& engine, int threads, const Progress& progress) {
+std::vector<Literals> sample_literals(const Recipe& recipe, std::span<const NamedTensors> samples) {
+  std::vector<Literals> runs;
+  for (const NamedTensors& sample : samples) {
+    const Literals whole = input_literals(recipe.model, sample);
+    for (const Literals& run : must_run_by_row(recipe) ? rows_of(whole) : std::vector(1, whole)) {
+      sizes_of(recipe.model.state().graph, runs.emplace_back(run));
+    }
+  }
+  return runs;
+}
+
+void check_engine(const Engine::State& engine, std::span<const Literals> samples, int threads,
+                  const Progress& progress) {
   const std::span entries = engine.executables.built();
   if (engine.pieces || !engine.device.is_present()) return;
   const program::Backend& backend = *engine.device.backend;
-  const std::string name = name_of_check(engine);
+  const std::string name = name_of_check(engine) + (samples.empty() ? "" : fingerprint(samples[0]));
   if (backend.has_passed(name)) return;
 
   const Evaluate oracle = plain_evaluation(threads);
-  bool passed = true;
+  const ir::Sizes sampled = samples.empty() ? ir::Sizes() : sizes_of(engine.graph(), samples[0]);
+  bool passed =
+      samples.empty() || check_build(compare(engine, sampled, oracle), backend, samples[0]);
   for (size_t i = 0; i < entries.size(); ++i) {
     if (progress) progress("checking", i, entries.size());
     const auto& [pins, typical, executable] = entries[i];
     const Comparison comparison = compare(engine, *executable, pins, oracle);
-    passed &= check_build(comparison, backend, typical);
+    if (samples.empty() || sampled != typical) passed &= check_build(comparison, backend, typical);
     const ir::Sizes odd = odd_sizes(entries[i]);
     if (i == 0 && odd != typical && is_valid(engine.graph(), odd) && executable->fits(odd)) {
       passed &= check_build(comparison, backend, odd);
@@ -70,25 +115,18 @@ std::optional<Divergence> Engine::first_divergence(const NamedTensors& inputs,
                                                    double tolerance) const {
   using namespace engine;  // NOLINT(google-build-using-namespace)
   if (state_->pieces || state_->runs_by_row) return std::nullopt;
-  Literals values;
-  for (const Tensor& input : in_input_order(model(), inputs)) {
-    check_type("Input", this->inputs()[values.size()], input);
-    values.push_back(to_literal(input));
-  }
+  const Literals values = input_literals(model(), inputs);
   const ir::Graph& graph = state_->graph();
   const ir::Sizes sizes = sizes_of(graph, values);
-  const program::Executable& executable = state_->executables.for_sizes(sizes);
-  Pins pins(sizes.size(), kOpen);
-  for (const Executables::Entry& entry : state_->executables.built()) {
-    if (entry.executable.get() == &executable) pins = entry.pins;
-  }
   // The CPU's kernels can't be their own judge, but are a far quicker one for a GPU's.
   const auto by_definition = [](const ir::Graph& part, const Literals& given) {
     return reference::evaluate(part, given);
   };
   const Evaluate oracle = state_->device.is_cpu() ? Evaluate(by_definition) : plain_evaluation(0);
-  const Literals outputs = run_once(state_->runnable_backend(), executable, graph, sizes, values);
-  return find_divergence(compare(*state_, executable, pins, oracle), values, outputs, tolerance);
+  const Comparison comparison = compare(*state_, sizes, oracle);
+  const Literals outputs =
+      run_once(state_->runnable_backend(), comparison.executable, graph, sizes, values);
+  return find_divergence(comparison, values, outputs, tolerance);
 }
 
 }  // namespace stoker

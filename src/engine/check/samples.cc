@@ -1,8 +1,13 @@
 #include "engine/check/samples.h"
 
+#include <fmt/format.h>
+
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <random>
+
+#include "base/hash.h"
 
 namespace stoker::engine {
 namespace {
@@ -27,6 +32,21 @@ Literals plausible_inputs(const ir::Graph& graph, const ir::Sizes& sizes) {
     inputs.push_back(ir::Literal::from_floats(type, ir::evaluate(shape, sizes), values));
   }
   return inputs;
+}
+
+bool has_large_port(const ir::Graph& graph, std::span<const ir::Port> ports,
+                    const ir::Sizes& sizes) {
+  constexpr int64_t kMostElements = int64_t{1} << 26;
+  return std::ranges::any_of(ports, [&](const ir::Port& port) {
+    return ir::product(graph[port.node].type.shape).evaluate(sizes) > kMostElements;
+  });
+}
+
+std::string fingerprint(std::span<const ir::Literal> tensors) {
+  std::string text;
+  for (const ir::Literal& x : tensors)
+    text += fmt::format("{}:{:x};", fmt::join(x.shape, "x"), checksum(x.bytes.span()));
+  return text;
 }
 
 ir::Literal with_rows(const ir::Literal& x, int64_t rows) {

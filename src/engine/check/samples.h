@@ -12,6 +12,13 @@ using Literals = std::vector<ir::Literal>;
 /// or 1, which suit a mask as well as an index. They are the same each time.
 Literals plausible_inputs(const ir::Graph& graph, const ir::Sizes& sizes);
 
+/// Whether one of these tensors is too large to make up or to compare during a build.
+bool has_large_port(const ir::Graph& graph, std::span<const ir::Port> ports,
+                    const ir::Sizes& sizes);
+
+/// Text that tells these tensors from any others.
+std::string fingerprint(std::span<const ir::Literal> tensors);
+
 /// `x` with its rows repeated in turn until it has `rows`.
 ir::Literal with_rows(const ir::Literal& x, int64_t rows);
 

@@ -12,7 +12,6 @@ namespace {
 /// The oracle runs on the CPU, in memory of its own. Past these it would dominate the build.
 constexpr double kMostOperations = 2e11;
 constexpr size_t kMostWeightBytes = size_t{1} << 30;
-constexpr int64_t kMostPortElements = int64_t{1} << 26;
 
 /// An odd number, so that a row taken from a power of two away is noticed.
 constexpr int64_t kDistinctRows = 3;
@@ -50,10 +49,7 @@ class Check {
     if (!is_valid(graph_, few)) few = sizes_;
     const double share =
         few == sizes_ ? 1 : double{kDistinctRows} / static_cast<double>(sizes_[*batch]);
-    if (is_too_large(share)) {
-      log(Severity::info, "The model is too large for the build to check. Use stoker check.");
-      return false;
-    }
+    if (is_too_large(share)) return false;
 
     // For a large batch the engine runs on a few rows repeated, and the oracle on those few. If
     // they disagree, the model may only be mixing its rows, so the oracle runs on all.
@@ -67,11 +63,20 @@ class Check {
     const Literals outputs = run_once(backend_, comparison_.executable, graph_, sizes_, inputs);
     if (few != sizes_ && agree(outputs, repeated(comparison_.oracle(graph_, distinct))))
       return true;
+    return compare(inputs, outputs);
+  }
+
+  bool run(const Literals& sample) const {
+    return !is_too_large(1) &&
+           compare(sample, run_once(backend_, comparison_.executable, graph_, sizes_, sample));
+  }
+
+ private:
+  bool compare(const Literals& inputs, const Literals& outputs) const {
     const auto found = find_divergence(comparison_, inputs, outputs, tolerance_);
     return !found || judge(*found);
   }
 
- private:
   bool is_too_large(double share) const {
     const program::Program& program = comparison_.executable.program();
     double operations = 0;
@@ -79,12 +84,12 @@ class Check {
       operations += work_of(program, step, sizes_).operations;
     size_t bytes = 0;
     for (const program::Buffer& buffer : program.buffers) bytes += buffer.value.bytes.size;
-    const auto is_large = [&](const ir::Port& port) {
-      return ir::product(graph_[port.node].type.shape).evaluate(sizes_) > kMostPortElements;
-    };
-    return operations * share > kMostOperations || bytes > kMostWeightBytes ||
-           std::ranges::any_of(graph_.inputs, is_large) ||
-           std::ranges::any_of(graph_.outputs, is_large);
+    const bool is_large = operations * share > kMostOperations || bytes > kMostWeightBytes ||
+                          has_large_port(graph_, graph_.inputs, sizes_) ||
+                          has_large_port(graph_, graph_.outputs, sizes_);
+    if (is_large)
+      log(Severity::info, "The model is too large for the build to check. Use stoker check.");
+    return is_large;
   }
 
   bool agree(const Literals& actual, const Literals& expected) const {
@@ -102,7 +107,7 @@ class Check {
     // Near ties flip all the time, but an overflow is worth knowing of.
     const bool overflows = std::isinf(divergence.error);
     log(overflows ? Severity::warning : Severity::verbose,
-        "On made-up inputs, rounding moves the engine away from a plain FP32 run at {}.",
+        "In the build's check, rounding moves the engine away from a plain FP32 run at {}.",
         to_string(divergence));
     return !overflows;
   }
@@ -124,6 +129,11 @@ bool check_build(const Comparison& comparison, const program::Backend& backend,
     log(Severity::verbose, "The build can't check itself on made-up inputs: {}", refusal.what());
     return false;
   }
+}
+
+bool check_build(const Comparison& comparison, const program::Backend& backend,
+                 const Literals& sample) {
+  return Check(comparison, backend, sizes_of(comparison.graph, sample)).run(sample);
 }
 
 }  // namespace stoker::engine

@@ -10,5 +10,8 @@ namespace stoker::engine {
 /// False if it warned, or could not check.
 bool check_build(const Comparison& comparison, const program::Backend& backend,
                  const ir::Sizes& sizes);
+/// The same on the user's inputs. What a run reports about those is thrown.
+bool check_build(const Comparison& comparison, const program::Backend& backend,
+                 const Literals& sample);
 
 }  // namespace stoker::engine
