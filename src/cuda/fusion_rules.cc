@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/switches.h"
-#include "cuda/families/families.h"
+#include "cuda/families/group_norm.h"
 
 namespace stoker::cuda {
 namespace {
@@ -66,11 +66,8 @@ bool computes_operand(const Settings& settings, const ir::Graph& graph, ir::Node
 }
 
 bool accepts(const Settings& settings, const ir::Op& op, std::span<const ir::Type> operands) {
-  if (const auto* softmax = std::get_if<ir::Softmax>(&op))
-    return softmax->axis == operands[0].rank() - 1;
-  if (const auto* norm = std::get_if<ir::Normalize>(&op)) {
-    return !norm->axes.empty() && norm->axes[0] + norm->axes.size() == operands[0].rank();
-  }
+  if (std::holds_alternative<ir::Softmax>(op) || std::holds_alternative<ir::Normalize>(op))
+    return has_norm_kernel(op, operands[0]);
   return !std::holds_alternative<ir::Attention>(op) || can_fuse_attention(settings, operands);
 }
 

@@ -40,6 +40,7 @@ std::span<const Rewrite> pipeline() {
       STOKER_REWRITE(recognize_lookups),
       // Then the views get out from between the anchors and their elementwise work.
       STOKER_REWRITE(sink_transposes),
+      STOKER_REWRITE(stack_planes),
       STOKER_REWRITE(permute_weights),
       STOKER_REWRITE(regroup_concats),
       STOKER_REWRITE(rejoin_slices),
@@ -56,6 +57,7 @@ std::span<const Rewrite> pipeline() {
       STOKER_REWRITE(share_repeats),
       STOKER_REWRITE(multiply_patches),
       STOKER_REWRITE(fold_spreads),
+      STOKER_REWRITE(broadcast_repeats),
       STOKER_REWRITE(hoist_slices),
   };
 #undef STOKER_REWRITE

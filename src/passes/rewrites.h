@@ -28,6 +28,10 @@ ir::Graph sink_transposes(const ir::Graph& graph);
 /// Where a transposed activation is flattened for a product, permutes the weights instead.
 ir::Graph permute_weights(const ir::Graph& graph);
 
+/// A convolution of a few channels over three spatial axes becomes one over two, whose channels are
+/// the planes under a window.
+ir::Graph stack_planes(const ir::Graph& graph);
+
 /// Moves each Reshape towards the outputs, so that elementwise work sits directly on its anchor.
 ir::Graph sink_reshapes(const ir::Graph& graph);
 
@@ -63,7 +67,7 @@ ir::Graph fold_scales(const ir::Graph& graph);
 ir::Graph merge_siblings(const ir::Graph& graph);
 
 /// Attention reads keys and values that several heads share, and a constant bias that repeats along
-/// the batch, where they are and not from copies.
+/// the batch, where they are and not from copies. Such heads of one query each become one head.
 ir::Graph share_repeats(const ir::Graph& graph);
 
 /// A convolution of a few channels whose windows don't overlap becomes a product of its patches.
@@ -72,6 +76,10 @@ ir::Graph multiply_patches(const ir::Graph& graph);
 /// A transposed convolution becomes an ordinary one with more channels, which multiplies no zeros
 /// between the inputs, and a Gather.
 ir::Graph fold_spreads(const ir::Graph& graph);
+
+/// A Gather that only repeats each element, as a nearest-neighbour enlargement does, becomes a
+/// Broadcast. Whoever computes the elements can then store each several times.
+ir::Graph broadcast_repeats(const ir::Graph& graph);
 
 /// Where only a Slice of a value is used, such as one token's, computes only that part.
 ir::Graph hoist_slices(const ir::Graph& graph);

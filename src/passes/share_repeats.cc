@@ -50,7 +50,14 @@ Value share(const Site& site) {
     operands[2] = values;
   }
   if (operands.size() > 3) operands[3] = untiled(operands[3]);
-  return site.value.builder().add(site.value.node().op, operands);
+  const Dim& heads = operands[0].dim(1);
+  const Dim& groups = operands[1].dim(1);
+  if (operands[0].dim(2) == 1 && groups != heads) {
+    const Dim sharing = floor_div(heads, groups);
+    for (size_t i = 0; i < operands.size(); i += 3)  // The queries and the bias.
+      operands[i] = reshape(operands[i], {operands[i].dim(0), groups, sharing, operands[i].dim(3)});
+  }
+  return reshape(site.value.builder().add(site.value.node().op, operands), site.value.shape());
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "program/placement.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace stoker::program {
 namespace {
@@ -22,6 +23,24 @@ std::optional<Affine> invert_view(const ir::Node& view, const Shape& operand, co
     result.strides[transpose->order[axis]] = index.strides[axis];
   }
   return result;
+}
+
+/// The places of a Broadcast's operand, one for each repeat, or none if those are many.
+std::vector<Place> invert_broadcast(const Shape& from, const Shape& to, const Place& place) {
+  constexpr int64_t kMostRepeats = 4;
+  std::vector<Place> places = {place};
+  for (size_t axis = 0; axis < to.size(); ++axis) {
+    if (from[axis] == to[axis]) continue;
+    const Dim count = to[axis] * std::ssize(places);
+    if (!count.is_constant() || count.value() > kMostRepeats) return {};
+    for (Place first : std::exchange(places, {})) {
+      Affine& index = first.access.index;
+      const Dim stride = std::exchange(index.strides[axis], 0);
+      for (int64_t i = 0; i < to[axis].value(); ++i, index.offset = index.offset + stride)
+        places.push_back(first);
+    }
+  }
+  return places;
 }
 
 class Placer {
@@ -146,6 +165,8 @@ class Placer {
     } else if (ir::is_view(node.op)) {
       visit_view(id);
       return;
+    } else if (facts.addressed && only_widens(id)) {
+      facts_[node.inputs[0]].addressed = true;
     } else if (is_read && (facts.addressed || facts.is_costly || owners_[id] >= 0 ||
                            node.as<ir::Concat>() != nullptr)) {
       add_home(id);
@@ -167,18 +188,40 @@ class Placer {
     }
   }
 
+  /// Where a view's operand must go for the view to be at `place`. Empty if that takes a copy.
+  std::vector<Place> places_before(NodeId view, Place place) const {
+    constexpr size_t kMostStores = 16;
+    const ir::Node& node = graph_[view];
+    const Shape& from = graph_[node.inputs[0]].type.shape;
+    if (node.as<ir::Broadcast>() != nullptr) {
+      NodeId source = view;
+      while (ir::is_view(graph_[source].op)) source = graph_[source].inputs[0];
+      if (owners_[source] < 0 || facts_[node.inputs[0]].places.size() >= kMostStores) return {};
+      return invert_broadcast(from, node.type.shape, place);
+    }
+    const std::optional<Affine> index = invert_view(node, from, place.access.index);
+    if (!index) return {};
+    place.access.index = *index;
+    return {place};
+  }
+
+  /// A Cast from the activation type to float32, which a load does anyway.
+  bool only_widens(NodeId id) const {
+    const ir::Node& node = graph_[id];
+    return node.as<ir::Cast>() != nullptr && node.type.element == DataType::float32 &&
+           graph_[node.inputs[0]].type.element == rules_.activation_type && owners_[id] < 0 &&
+           !needs_[id].memory;
+  }
+
   void visit_view(NodeId id) {
     const NodeId input = graph_[id].inputs[0];
     Facts& facts = facts_[id];
     Placed& placed = result_.nodes[id];
     if (needs_[id].memory) add_home(id);
     for (Place& place : facts.places) {
-      if (auto index = invert_view(graph_[id], graph_[input].type.shape, place.access.index)) {
-        place.access.index = std::move(*index);
-        facts_[input].places.push_back(std::move(place));
-      } else {
-        placed.writes.push_back(std::move(place));
-      }
+      std::vector<Place> earlier = places_before(id, place);
+      if (earlier.empty()) placed.writes.push_back(std::move(place));
+      std::ranges::move(earlier, std::back_inserter(facts_[input].places));
     }
     facts_[input].wide |= facts.wide;
     const bool reads_home = placed.home && graph_[id].as<ir::Reshape>() != nullptr;

@@ -188,8 +188,12 @@ class StageWriter {
   std::optional<Code> address(NodeId id, NodeId& stuck) {
     const ir::Node& node = graph_[id];
     if (const std::optional<Place>& home = placement_.nodes[id].home) return load(node.type, *home);
-    const std::optional<Code> operand = address(node.inputs[0], stuck);
+    std::optional<Code> operand = address(node.inputs[0], stuck);
     if (!operand) return std::nullopt;
+    if (node.as<ir::Cast>() != nullptr) {
+      operand->expression.terms[0].type = node.type.element;
+      return operand;
+    }
     stuck = id;
     return view(node, *operand);
   }

@@ -25,6 +25,10 @@ Value upsample(Value x) {
                  {s[0], s[1] * 2, s[2] * 2, s[3]});
 }
 
+Value gate(Value x, int64_t hidden) {
+  return sigmoid(conv(silu(conv(mean(x, {1, 2}), hidden)), x.dim(3).value()));
+}
+
 Outputs stem(Network& net) {
   const Value image = channels_last(net.normal({2, 3, 32, 36}));
   const Value features = relu(conv(image, 64, {.size = 7, .stride = 2}));
@@ -44,8 +48,7 @@ Outputs bottlenecks(Network& net) {
 Outputs inverted_residual(Network& net) {
   const Value x = conv(net.normal({2, 14, 14, 16}), 24);
   const Value wide = silu(depthwise(silu(conv(x, 96)), {.size = 5}));
-  const Value gate = sigmoid(conv(silu(conv(mean(wide, {1, 2}), 6)), 96));
-  const Value y = conv(wide * gate, 24) + x;
+  const Value y = conv(wide * gate(wide, 6), 24) + x;
   return {conv(clip(depthwise(clip(conv(y, 144), 0, 6), {.size = 3, .stride = 2}), 0, 6), 32)};
 }
 
@@ -95,6 +98,27 @@ Cases convolution_cases() {
             {.size = 3, .groups = 2, .spread = 3, .before = 1, .after = 4}),
       layer("conv_1d", {2, 101, 24}, 32, {.size = 5, .stride = 2}),
       layer("conv_3d", {1, 5, 8, 7, 16}, 16, {.size = 3}),
+      layer("conv_3d_strided", {2, 7, 9, 10, 72}, 40, {.size = 3, .stride = 2}),
+      layer("conv_3d_few_channels", {2, 7, 9, 10, 3}, 16, {.size = 3, .stride = 2}),
+      layer("conv_3d_planes", {3, 4, 14, 13, 64}, 64, {.size = 3, .before = 0, .after = 2}),
+      layer("conv_depthwise_7x7", {2, 19, 15, 34}, 34, {.size = 7, .groups = 34}),
+      {"conv_depthwise_normed",
+       [](Network& net) -> Outputs {
+         const Value x = staged(net.normal({2, 9, 15, 96}));
+         return {x + conv(layer_norm(depthwise(x, {.size = 7})), 96),
+                 conv(layer_norm(depthwise(x, {.size = 3, .stride = 2})), 32)};
+       }},
+      {"conv_wide_gates",
+       [](Network& net) -> Outputs {
+         return {gate(net.normal({2, 3, 3, 960}), 240), gate(net.normal({1, 17, 16, 144}), 36),
+                 gate(net.normal({3, 2, 5, 522}), 7)};
+       }},
+      {"conv_enlarged",
+       [](Network& net) -> Outputs {
+         const Value small = relu(conv(net.normal({2, 5, 3, 16}), 24));
+         const Value large = gather(gather(small, iota(net, 10) / 2, 1), iota(net, 9) / 3, 2);
+         return {conv(large, 8, {.size = 3}), small};
+       }},
       {"conv_patches",
        [](Network& net) -> Outputs {
          const Square patch{.size = 16, .stride = 16, .before = 0, .after = 0};

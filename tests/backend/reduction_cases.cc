@@ -68,6 +68,19 @@ Cases reduction_cases() {
          const Value groups = reshape(net.normal({2, 9, 9, 32}) + 3, {2, 81, 8, 4});
          return {silu(biased(reshape(normalize(groups, {1, 3}, true), {2, 9, 9, 32})))};
        }},
+      {"normalize_groups_of_any_size",
+       [](Network& net) -> Outputs {
+         return {
+             normalize(net.normal({2, 11, 13, 9, 10}) + 100, {1, 2, 4}, true) * net.weights({9, 1}),
+             normalize(net.normal({3, 50, 67}), {1}, true) + net.normal({3, 50, 67}),
+             normalize(net.normal({700, 2, 200}), {0, 2}, false)};
+       }},
+      {"normalize_groups_of_many_pixels",
+       [](Network& net) -> Outputs {
+         const Value x = net.normal({net.symbol("n"), net.symbol("pixels"), 5, 8}) + 3;
+         return {relu(normalize(x, {1, 3}, true) * net.weights({5, 8}))};
+       },
+       {{1, 9000}, {3, 5}, {1, 1}, {2, 0}}},
       {"pool_max",
        [](Network& net) -> Outputs {
          return {pool(Combine::max, net.normal({2, 15, 14, 24}) - 2, {.size = 3, .stride = 2})};

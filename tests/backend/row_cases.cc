@@ -45,6 +45,12 @@ Cases row_cases() {
                  scan(Combine::product, net.normal({70, 5}, float64)),
                  scan(Combine::max, net.integers({45}, int8, -128, 127))};
        }},
+      {"prefix_scan_columns",
+       [](Network& net) -> Outputs {
+         return {
+             scan(Combine::sum, transpose(net.normal({3, 21, 70}), {0, 2, 1})) * 2,
+             scan(Combine::min, transpose(net.integers({9, 2, 33}, int32, -99, 99), {2, 1, 0}))};
+       }},
       {"prefix_scan_open",
        [](Network& net) -> Outputs {
          const Value x = net.integers({net.symbol("n"), 3}, int64, -9, 9);
@@ -56,6 +62,15 @@ Cases row_cases() {
          const Value odd = net.repeating({2, 9}, float32, {1, NAN, -0.0, 0, INFINITY, NAN, -2});
          return {top(net.integers({3, 2, 2500}, float32, -500, 500), 70, true), top(odd, 9, true),
                  top(odd, 9, false), top(net.integers({33}, uint8, 0, 255), 1, false)};
+       }},
+      {"top_k_of_many",
+       [](Network& net) -> Outputs {
+         // Every 128th is large, so a few threads have all the best.
+         std::vector<double> crowded(128, 0);
+         crowded[5] = crowded[70] = 1;
+         const Value rising = cast(iota(net, 40000), float32);
+         return {top(net.repeating({40000}, float32, crowded) * rising, 60, true),
+                 top(net.integers({2, 3001}, int16, -9, 9), 1500, false)};
        }},
       {"top_k_of_one",
        [](Network& net) -> Outputs {
@@ -101,7 +116,8 @@ Cases row_cases() {
        {{20, 4}, {1, 1}, {3, 300}, {0, 2}, {2, 0}}},
       {"suppress",
        [](Network& net) -> Outputs {
-         return {suppress(net, 3, 40, 40), suppress(net, 1, 17000, 30) + 1};
+         return {suppress(net, 3, 40, 40), suppress(net, 1, 17000, 30) + 1,
+                 suppress(net, 2, 3000, 900)};
        }},
       {"suppress_open",
        [](Network& net) -> Outputs { return {suppress(net, 2, net.symbol("n"), 12)}; },

@@ -61,6 +61,38 @@ TEST(Merges, ASqueezeAndExciteGateIsOneStep) {
                           StartsWith("Reduce Conv Conv gate"), StartsWith("Conv wgmma")));
 }
 
+TEST(Merges, AClusterTakesAGateThatIsTooWideForABlock) {
+  Network net;
+  const Value x = net.normal({1, 7, 7, 960});
+  net.output("y", sigmoid(conv(relu(conv(mean(x, {1, 2}), 240)), 960)));
+  EXPECT_THAT(steps_of(net, "sm_90a"), ElementsAre(StartsWith("Reduce Conv Conv gate shared")));
+}
+
+TEST(Merges, ADepthwiseConvolutionLeavesItsNormNoStep) {
+  Network net;
+  net.output("y", conv(layer_norm(depthwise(net.normal({1, 14, 14, 96}), {.size = 7})), 64));
+  EXPECT_THAT(steps_of(net, "sm_90a"),
+              ElementsAre(StartsWith("Copy"), StartsWith("Conv Reduce depthwise"),
+                          StartsWith("Reduce Conv wgmma")));
+}
+
+TEST(Merges, ANearestEnlargementIsNoStep) {
+  Network net;
+  Value x = relu(conv(net.normal({1, 8, 8, 3}), 16, {.size = 3}));
+  for (const int axis : {1, 2}) x = gather(x, iota(net, 16) / 2, axis);
+  net.output("y", conv(x, 16));
+  EXPECT_THAT(steps_of(net, "sm_90a"),
+              ElementsAre(StartsWith("Conv patch"), StartsWith("Conv wgmma")));
+}
+
+TEST(Merges, AttentionReadsAHalfPrecisionCacheWhereItIs) {
+  Network net;
+  const Value cache = cast(net.normal({1, 2, 70, 64}, DataType::float16), DataType::float32);
+  const Value q = cast(net.normal({1, 8, 1, 64}, DataType::float16), DataType::float32);
+  net.output("y", net.add(ir::Attention{0.125, false}, {q, cache, cache}));
+  EXPECT_THAT(steps_of(net, "sm_90a"), ElementsAre(StartsWith("Attention")));
+}
+
 void add_normed_layers(Network& net) {
   const Value x = layer_norm(linear(net.normal({64, 64}), 128));
   net.output("y", linear(gelu(linear(x, 256)), 128) + x);

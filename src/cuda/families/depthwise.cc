@@ -11,7 +11,7 @@ namespace {
 
 using Tile = Depthwise::Tile;
 constexpr int kThreads = Depthwise::kThreads;
-constexpr std::array<Tile, 14> kTiles = {{
+constexpr std::array<Tile, 15> kTiles = {{
     {1, 1, 2},
     {1, 1, 4},
     {1, 1, 8},
@@ -26,6 +26,7 @@ constexpr std::array<Tile, 14> kTiles = {{
     {2, 7, 2},
     {4, 4, 2},
     {1, 7, 4},
+    {4, 7, 2},
 }};
 
 /// How a tile's threads cover the results.
@@ -41,7 +42,8 @@ struct Cover {
     const int64_t down = std::max<int64_t>(
         site.typical(conv.sums != nullptr ? ir::ceil_div(tiles, parts) : tiles), 1);
     double least = 0;
-    for (int candidate = 16 / tile.width; candidate <= kThreads; candidate *= 2) {
+    const int fewest = (conv.moments != nullptr ? 32 : 16) / tile.width;
+    for (int candidate = fewest; candidate <= kThreads; candidate *= 2) {
       const int64_t slots = round_up(vectors, candidate) * round_up(down, kThreads / candidate);
       const bool reads_lines =
           int64_t{candidate} * tile.width >= std::min<int64_t>(64, conv.product.columns);
@@ -100,7 +102,12 @@ std::optional<Depthwise> Depthwise::of(const Site& site, std::span<const program
     return std::nullopt;
   }
   const auto bytes = static_cast<int64_t>(size_of(site.buffer(*product->input().plain()).type));
-  return Depthwise(std::move(*product), stages.size() == 2 ? &stages[1] : nullptr, bytes);
+  Depthwise conv(std::move(*product), bytes);
+  if (stages.size() == 2) {
+    const bool is_across = stages[1].as<ir::Reduce>()->axes.size() == 1;
+    (is_across ? conv.moments : conv.sums) = &stages[1];
+  }
+  return conv;
 }
 
 std::vector<Tile> Depthwise::tiles() const {
@@ -116,10 +123,18 @@ int64_t Depthwise::span(int axis, int64_t results) const {
   return (results - 1) * window.stride[axis] + (window.size[axis] - 1) * window.dilation[axis] + 1;
 }
 
+int64_t Depthwise::rows_ahead(const Tile& tile) const {
+  // A large window's weights leave few registers, and its work hides the loads anyway.
+  const int64_t rows = span(0, tile.rows);
+  return product.taps > 25 && tile.rows * tile.columns > 4 ? std::min<int64_t>(rows, 3) : rows;
+}
+
 int64_t Depthwise::registers(const Tile& tile) const {
   const int64_t results = int64_t{tile.rows} * tile.columns;
   return (product.taps + results) * tile.width +
-         (results == 1 ? product.taps : inputs(tile)) * ceil_div(tile.width * input_bytes_, 4) + 24;
+         (results == 1 ? product.taps : rows_ahead(tile) * span(1, tile.columns)) *
+             ceil_div(tile.width * input_bytes_, 4) +
+         24;
 }
 
 int64_t Depthwise::instructions(const Tile& tile) const {
@@ -134,6 +149,8 @@ std::string_view Depthwise::write(KernelWriter& writer, const Tile& tile, const 
   writer.constant("kTileY", tile.rows);
   writer.constant("kTileX", tile.columns);
   writer.constant("kSums", sums != nullptr);
+  writer.constant("kMoments", moments != nullptr);
+  writer.constant("kRowsAhead", rows_ahead(tile));
   writer.integer(product.columns, "channels");
   writer.integer(rows * columns, "tiles");
   writer.integer(ir::ceil_div(rows * columns, max(parts, 1)), "part_tiles");
@@ -152,6 +169,10 @@ std::string_view Depthwise::write(KernelWriter& writer, const Tile& tile, const 
   if (sums != nullptr) {
     out.result = handed_term(*product.stage, sums->operands[0]);
     write_functor(writer, "Sums", {sums->epilogue, {1, 2, 1}, tile.width});
+  }
+  if (moments != nullptr) {
+    out.result = handed_term(*product.stage, moments->operands[0]);
+    writer.address(moments->epilogue.stores[0].access.buffer, 0, "moments");
   }
   write_functor(writer, "Out", std::move(out));
   return sums != nullptr ? "Sums" : "None";

@@ -6,7 +6,8 @@
 
 namespace stoker::cuda {
 
-/// A two-dimensional depthwise convolution, and perhaps the sums of its results in parts.
+/// A two-dimensional depthwise convolution, and perhaps sums of its results: over parts of the
+/// pixels, or as the moments of each pixel's runs of 32 channels.
 struct Depthwise {
   /// A thread's results: rows, columns and channels.
   struct Tile {
@@ -15,8 +16,7 @@ struct Depthwise {
   static constexpr int kThreads = 128;
 
   WeightedProduct product;
-  /// Null without sums.
-  const program::Stage* sums;
+  const program::Stage *sums = nullptr, *moments = nullptr;
 
   static std::optional<Depthwise> of(const Site& site, std::span<const program::Stage> stages);
   /// The tiles whose work fits in a thread's registers.
@@ -26,6 +26,8 @@ struct Depthwise {
   /// The inputs under so many results, along an axis or in all.
   int64_t span(int axis, int64_t results) const;
   int64_t inputs(const Tile& tile) const { return span(0, tile.rows) * span(1, tile.columns); }
+  /// How many rows of those a thread has in flight.
+  int64_t rows_ahead(const Tile& tile) const;
   int64_t registers(const Tile& tile) const;
   int64_t instructions(const Tile& tile) const;
 
@@ -35,8 +37,8 @@ struct Depthwise {
                          const Dim& columns, const Dim& parts) const;
 
  private:
-  Depthwise(WeightedProduct conv, const program::Stage* summing, int64_t input_bytes)
-      : product(std::move(conv)), sums(summing), input_bytes_(input_bytes) {}
+  Depthwise(WeightedProduct conv, int64_t input_bytes)
+      : product(std::move(conv)), input_bytes_(input_bytes) {}
 
   int64_t input_bytes_;
 };

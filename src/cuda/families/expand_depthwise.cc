@@ -98,7 +98,7 @@ void offer_expand_depthwise(const Site& site, Choices& choices) {
   const std::span<const program::Stage> stages = site.step.stages;
   const std::optional<Depthwise> conv = Depthwise::of(site, stages.subspan(1));
   const std::optional<WeightedProduct> expansion =
-      conv ? WeightedProduct::of(site, stages[0]) : std::nullopt;
+      conv && conv->moments == nullptr ? WeightedProduct::of(site, stages[0]) : std::nullopt;
   if (!expansion || expansion->conv != nullptr || !expansion->arithmetic.is_half() ||
       expansion->channels % 8 != 0 ||
       expansion->channels > std::min(kMostInputs, expansion->columns / 2) ||

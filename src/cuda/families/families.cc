@@ -7,11 +7,13 @@ namespace stoker::cuda {
 
 Choices special_choices(const Site& site) {
   Choices choices;
-  if (site.step.stages[0].parts > 1 && site.step.stages[0].as<ir::Reduce>() == nullptr)
+  const program::Stage& first = site.step.stages[0];
+  if (first.parts > 1 && (first.as<ir::MatMul>() != nullptr || first.as<ir::Conv>() != nullptr))
     return choices;
-  for (const auto offer : {offer_pointwise, offer_reduce, offer_norm, offer_rows, offer_pool,
-                           offer_depthwise, offer_expand_depthwise, offer_patch_conv,
-                           offer_wgmma_product, offer_gate, offer_recurrence, offer_attention}) {
+  for (const auto offer :
+       {offer_pointwise, offer_reduce, offer_norm, offer_group_norm, offer_rows, offer_selection,
+        offer_pool, offer_depthwise, offer_expand_depthwise, offer_patch_conv, offer_wgmma_product,
+        offer_gate, offer_recurrence, offer_attention}) {
     offer(site, choices);
   }
   return choices;
@@ -37,6 +39,14 @@ program::TermId handed_term(const program::Stage& stage, const program::Expressi
   return std::ranges::find(stage.epilogue.stores, buffer,
                            [](const program::Store& store) { return store.access.buffer; })
       ->term;
+}
+
+int contiguous_axis(const program::Expression& code) {
+  for (const program::Affine* index : code.indices()) {
+    const auto unit = std::ranges::find(index->strides, Dim(1));
+    if (unit != index->strides.end()) return static_cast<int>(unit - index->strides.begin());
+  }
+  return static_cast<int>(code.shape.size()) - 1;
 }
 
 std::string_view combine_name(ir::Combine combine) {

@@ -26,12 +26,12 @@ void write_halo(KernelWriter& writer, const WgmmaProblem& problem) {
   const ir::Window window =
       halo ? problem.product().conv->window : ir::Window{.size = {1, 1}, .dilation = {0, 0}};
   writer.constant("kStepTaps", problem.step_taps());
-  writer.constant("kTapsAcross", window.size[1]);
-  writer.integer(halo ? halo->width * window.dilation[0] : 0, "tap_rows_down");
-  writer.integer(window.dilation[1], "tap_rows_across");
+  writer.constant("kTapsAcross", window.size.back());
+  writer.integer(halo ? halo->width * window.dilation.end()[-2] : 0, "tap_rows_down");
+  writer.integer(window.dilation.back(), "tap_rows_across");
   if (!halo) return;
-  writer.integer(problem.epilogue.shape[1], "height");
-  writer.integer(problem.epilogue.shape[2], "width");
+  writer.integer(problem.epilogue.shape.end()[-3], "height");
+  writer.integer(problem.epilogue.shape.end()[-2], "width");
 }
 
 void write_moments(KernelWriter& writer, const WgmmaProblem& problem) {

@@ -8,15 +8,6 @@
 namespace stoker::cuda {
 namespace {
 
-/// The axis along which an expression's first tensor is contiguous, or else its last.
-int contiguous_axis(const program::Expression& code) {
-  for (const program::Affine* index : code.indices()) {
-    const auto unit = std::ranges::find(index->strides, Dim(1));
-    if (unit != index->strides.end()) return static_cast<int>(unit - index->strides.begin());
-  }
-  return static_cast<int>(code.shape.size()) - 1;
-}
-
 /// A reduction with its axes in the order: kept, reduced, and the contiguous one if that is kept.
 struct Reduction {
   Reduction(const Site& site, const program::Stage& stage)
@@ -94,8 +85,9 @@ void offer_reduce(const Site& site, Choices& choices) {
   std::set<std::pair<int, int>> shapes;
   for (const int across : r.keeps_columns ? std::vector{4, 32} : std::vector{1}) {
     const int widest = static_cast<int>(std::bit_ceil(std::min<uint64_t>(wanted, 512 / across)));
-    // A team that stays inside a warp needs no barrier.
-    for (const int team : {widest, std::min(widest, 32 / across)}) {
+    // A team that stays inside a warp needs no barrier, and a small one few shuffles.
+    for (const int team :
+         {widest, std::min(widest, 32 / across), std::min(widest, across == 1 ? 8 : 32 / across)}) {
       const int threads = std::max(128, team * across);
       if (!shapes.emplace(threads, team).second) continue;
       choices.push_back({fmt::format("reduce by {} of {}", team, threads),

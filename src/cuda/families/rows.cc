@@ -1,17 +1,18 @@
-// The primitives that work along whole rows and have one plain kernel each.
+// The primitives that go along whole rows in order.
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
 #include "cuda/families/families.h"
-#include "ir/shape_rules.h"
 
 namespace stoker::cuda {
 namespace {
 
 /// Writes a functor that is indexed by (row, element).
-void write_rows(KernelWriter& writer, std::string_view name, const program::Expression& code) {
-  write_functor(writer, name, {code, {static_cast<int>(code.shape.size()) - 1, 1}});
+void write_rows(KernelWriter& writer, std::string_view name, const program::Expression& code,
+                int width = 1) {
+  write_functor(writer, name, {code, {static_cast<int>(code.shape.size()) - 1, 1}, width});
 }
 
 Dim row_count(const program::Stage& stage) {
@@ -19,74 +20,75 @@ Dim row_count(const program::Stage& stage) {
   return ir::product(std::span(shape).first(shape.size() - 1));
 }
 
-/// A thread for each element of a typical row, within what a block can have.
-int threads_for(const KernelWriter& writer, const Dim& length) {
-  return static_cast<int>(
-      std::bit_ceil(std::clamp<uint64_t>(writer.site().typical(length), 128, 512)));
+/// A thread for each of so many vectors, within what a block can have.
+int threads_for(int64_t vectors) {
+  return static_cast<int>(std::bit_ceil(std::clamp<uint64_t>(vectors, 64, 512)));
 }
 
-Kernel generate(KernelWriter& writer, const program::Stage& stage, const ir::PrefixScan& op) {
+std::string scan_call(std::string_view kernel, const program::Stage& stage) {
+  return fmt::format("{}<{}, In, Out>(p)", kernel,
+                     combine_name(stage.as<ir::PrefixScan>()->combine));
+}
+
+Kernel scan_rows(const Site& site, const program::Stage& stage) {
+  KernelWriter writer(site, KernelWriter::Sizes::baked);
   const Dim& length = stage.epilogue.shape.back();
+  const int width = dividing_width(length, natural_width(site, stage.operands[0]));
   writer.integer(length, "length");
-  return writer.finish("prefix_scan.cuh",
-                       fmt::format("prefix_scan<{}, In, Out>(p)", combine_name(op.combine)),
-                       {row_count(stage), threads_for(writer, length)});
+  write_rows(writer, "In", stage.operands[0], width);
+  write_rows(writer, "Out", stage.epilogue, width);
+  return writer.finish("prefix_scan.cuh", scan_call("scan_rows", stage),
+                       {row_count(stage), threads_for(site.typical(length) / width)});
 }
 
-Kernel generate(KernelWriter& writer, const program::Stage& stage, const ir::TopK& op) {
-  constexpr int kThreads = 256;
-  const Dim rows = row_count(stage);
-  const Dim& length = stage.operands[0].shape.back();
-  const std::string arguments = fmt::format("<Order<{}>, In, Out>(p)", op.largest);
+Kernel scan_columns(const Site& site, const program::Stage& stage, int axis, int width) {
+  constexpr int kThreads = 128;
+  KernelWriter writer(site, KernelWriter::Sizes::baked);
+  const Shape& shape = stage.epilogue.shape;
+  const int outer = static_cast<int>(shape.size()) - 2;
+  ir::Axes order(shape.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::rotate(order.begin() + axis, order.begin() + axis + 1, order.end());
+  const program::Expression in = program::transposed(stage.operands[0], order);
+  const Dim rows = ir::product(std::span(in.shape).first(outer));
+  const Dim row_vectors = ir::floor_div(shape[axis], width);
   writer.integer(rows, "rows");
-  writer.divisor(length, "length");
-  if (op.count != 1) {
-    writer.integer(op.count, "count");
-    return writer.finish("top_k.cuh", "top_k" + arguments,
-                         {ir::ceil_div(rows * length, kThreads / 32), kThreads});
-  }
-  // A member of a team takes about 32 elements.
-  const auto team = static_cast<int>(
-      std::bit_ceil(std::clamp<uint64_t>(writer.site().typical(length) / 32, 1, kThreads)));
-  writer.constant("kTeam", team);
-  return writer.finish("top_k.cuh", "top_one" + arguments,
-                       {ir::ceil_div(rows, kThreads / team), kThreads});
+  writer.integer(shape.back(), "length");
+  writer.divisor(row_vectors, "row_vectors");
+  write_functor(writer, "In", {in, {outer, 1, 1}, width});
+  write_functor(writer, "Out", {program::transposed(stage.epilogue, order), {outer, 1, 1}, width});
+  return writer.finish("prefix_scan.cuh", scan_call("scan_columns", stage),
+                       {ir::ceil_div(rows * row_vectors, kThreads), kThreads});
 }
 
-Kernel generate(KernelWriter& writer, const program::Stage& stage, const ir::Scatter& op) {
+void offer_scan(const Site& site, const program::Stage& stage, Choices& choices) {
+  choices.push_back({"scan of rows", 1, [site, &stage] { return scan_rows(site, stage); }});
+  const Shape& shape = stage.epilogue.shape;
+  const int axis = contiguous_axis(stage.operands[0]);
+  if (axis + 1 == shape.size()) return;
+  const int64_t columns = site.typical(row_count(stage));
+  const bool is_plenty = columns >= int64_t{2048} * site.target().multiprocessors;
+  const int width = dividing_width(shape[axis], is_plenty ? 4 : 2);
+  choices.push_back({"scan of columns", columns >= site.typical(shape.back()) ? 0.5 : 2,
+                     [=, &stage] { return scan_columns(site, stage, axis, width); }});
+}
+
+Kernel scatter(const Site& site, const program::Stage& stage) {
   constexpr int kTile = 2048;
+  KernelWriter writer(site, KernelWriter::Sizes::baked);
+  const ir::Scatter& op = *stage.as<ir::Scatter>();
   const Dim& count = stage.operands[0].shape.back();
   const Dim tiles = ir::ceil_div(op.length, kTile);
   writer.constant("kTile", kTile);
   writer.integer(count, "count");
   writer.integer(op.length, "length");
   writer.divisor(tiles, "tiles");
+  write_rows(writer, "In", stage.operands[0]);
   write_rows(writer, "Places", stage.operands[1]);
+  write_rows(writer, "Out", stage.epilogue);
   return writer.finish("scatter.cuh",
                        fmt::format("scatter<{}, In, Places, Out>(p)", combine_name(op.combine)),
-                       {row_count(stage) * tiles, threads_for(writer, count)});
-}
-
-Kernel generate(KernelWriter& writer, const program::Stage& stage, const ir::Suppress& op) {
-  const Dim& length = stage.operands[0].shape.back();
-  writer.constant("kMostBoxes", ir::kMostBoxes);
-  writer.integer(length, "length");
-  writer.integer(op.count, "count");
-  write_functor(writer, "Boxes", {stage.operands[1], {1, 1, 1}, 4});
-  write_functor(writer, "Threshold", {stage.operands[2], {1}});
-  return writer.finish("suppress.cuh", "suppress<In, Boxes, Threshold, Out>(p)",
-                       {row_count(stage), threads_for(writer, length)});
-}
-
-template <class Primitive>
-void offer(const Site& site, const program::Stage& stage, Choices& choices) {
-  if (stage.as<Primitive>() == nullptr) return;
-  choices.push_back({"by rows", 0, [site, &stage] {
-                       KernelWriter writer(site, KernelWriter::Sizes::baked);
-                       write_rows(writer, "In", stage.operands[0]);
-                       write_rows(writer, "Out", stage.epilogue);
-                       return generate(writer, stage, *stage.as<Primitive>());
-                     }});
+                       {row_count(stage) * tiles, threads_for(site.typical(count))});
 }
 
 }  // namespace
@@ -94,10 +96,9 @@ void offer(const Site& site, const program::Stage& stage, Choices& choices) {
 void offer_rows(const Site& site, Choices& choices) {
   const program::Stage* stage = only_stage(site);
   if (stage == nullptr) return;
-  offer<ir::PrefixScan>(site, *stage, choices);
-  offer<ir::TopK>(site, *stage, choices);
-  offer<ir::Scatter>(site, *stage, choices);
-  offer<ir::Suppress>(site, *stage, choices);
+  if (stage->as<ir::PrefixScan>() != nullptr) offer_scan(site, *stage, choices);
+  if (stage->as<ir::Scatter>() != nullptr)
+    choices.push_back({"scatter", 0, [=] { return scatter(site, *stage); }});
 }
 
 }  // namespace stoker::cuda

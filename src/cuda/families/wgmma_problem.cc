@@ -33,13 +33,15 @@ std::optional<program::Expression> as_box_source(const Site& site, const Weighte
                                                                                     : std::nullopt;
 }
 
-/// The copy engine has a byte for each offset of a window, and three bits for a stride.
-bool suits_im2col(const WeightedProduct& product) {
-  if (!product.is_planar()) return false;
-  const ir::Window& window = product.conv->window;
-  for (const int axis : {0, 1}) {
-    const auto is_small = [](const Dim& pad) { return !pad.is_constant() || pad.value() < 128; };
-    if (window.stride[axis] > 8 || (window.size[axis] - 1) * window.dilation[axis] >= 128 ||
+/// The copy engine has 16 bits for all of a window's offsets, and three for a stride.
+bool suits_im2col(const ir::Conv& conv) {
+  const ir::Window& window = conv.window;
+  const size_t rank = window.size.size();
+  if ((rank != 2 && rank != 3) || std::ranges::max(conv.spread) > 1) return false;
+  const int64_t limit = rank == 2 ? 128 : 16;
+  const auto is_small = [&](const Dim& pad) { return !pad.is_constant() || pad.value() < limit; };
+  for (size_t axis = 0; axis < rank; ++axis) {
+    if (window.stride[axis] > 8 || (window.size[axis] - 1) * window.dilation[axis] >= limit ||
         !is_small(window.before[axis]) || !is_small(window.after[axis])) {
       return false;
     }
@@ -90,11 +92,48 @@ Weights pack(const WgmmaSource& source, const Feeding& feeding) {
   return weights;
 }
 
+/// Adds a convolution's windows to its input's map. Returns the initialisers of WindowSource's
+/// geometry, and of what VolumeSource adds.
+std::pair<std::string, std::string> describe_windows(KernelWriter& writer, std::string_view name,
+                                                     const WgmmaSource& source,
+                                                     const Feeding& feeding, TensorMap& input) {
+  const ir::Window& window = source.product.conv->window;
+  const int y = source.first_in_plane();
+  const int x = y + 1;
+  // With a halo the engine visits each padded pixel once, as it would a window of one tap.
+  Shape visited = source.product.stage->epilogue.shape;
+  if (feeding.halo) visited[y + 1] = feeding.halo->height, visited[x + 1] = feeding.halo->width;
+  TensorMap::Windows& windows = input.windows.emplace();
+  for (int axis = x; axis >= 0; --axis) {
+    windows.lower.push_back(0 - window.before[axis]);
+    windows.upper.push_back(feeding.halo && axis >= y
+                                ? visited[axis + 1] - window.before[axis] - source.shape[axis + 1]
+                                : window.after[axis] -
+                                      (window.size[axis] - 1) * window.dilation[axis]);
+    windows.steps.push_back(static_cast<int>(window.stride[axis]));
+  }
+  int count = 0;
+  const auto listed = [&](const Shape& divisors, const Shape& integers) {
+    std::string text;
+    for (const Dim& by : divisors) text += ", " + writer.divisor(by);
+    for (const Dim& value : integers)
+      text += ", " + writer.integer(value, fmt::format("{}{}", name, count++));
+    return text;
+  };
+  return {
+      listed({source.tap_steps(feeding.row_bytes), window.size[x], visited[x + 1], visited[y + 1]},
+             {window.stride[x], window.stride[y], window.before[x], window.before[y],
+              window.dilation[x], window.dilation[y]}),
+      y == 0 ? ""
+             : listed({window.size[0], visited[1]},
+                      {window.stride[0], window.before[0], window.dilation[0]})};
+}
+
 }  // namespace
 
 std::optional<WgmmaSource> WgmmaSource::of(const Site& site, const program::Stage& stage) {
   std::optional<WeightedProduct> product = WeightedProduct::of(site, stage);
-  if (!product || (product->conv != nullptr && !suits_im2col(*product))) return std::nullopt;
+  if (!product || (product->conv != nullptr && !suits_im2col(*product->conv))) return std::nullopt;
   const Arithmetic& arithmetic = product->arithmetic;
   if (!arithmetic.on_tensor_cores && arithmetic.element != DataType::float32) return std::nullopt;
   const program::Expression& input = product->input();
@@ -107,6 +146,10 @@ std::optional<WgmmaSource> WgmmaSource::of(const Site& site, const program::Stag
     const std::optional<program::Expression> boxed = as_box_source(site, *product, input.terms[id]);
     if (!boxed) continue;
     WgmmaSource source{*product, boxed->shape, *boxed->plain()};
+    if (source.first_in_plane() > 0) {
+      for (auto* list : {&source.product.weights.shape, &source.product.weights.strides})
+        std::rotate(list->begin() + 1, list->begin() + 2, list->end() - 1);
+    }
     if (!is_plain) source.prologue.emplace(input).terms[id].value = program::Anchored{};
     const bool is_square = source.is_grouped() && product->channels > 1 &&
                            product->channels * product->conv->groups == product->columns;
@@ -139,28 +182,9 @@ void WgmmaSource::write(KernelWriter& writer, std::string_view name, const Feedi
                   .extents = {shape.rbegin(), shape.rend()},
                   .strides = {access.index.strides.rbegin() + 1, access.index.strides.rend()},
                   .box = {depth, rows}};
-  std::string geometry;
-  if (product.conv != nullptr) {
-    const ir::Window& window = product.conv->window;
-    // With a halo the engine visits each padded pixel once, as it would a window of one tap.
-    const Shape visited = feeding.halo ? Shape{0, feeding.halo->height, feeding.halo->width}
-                                       : product.stage->epilogue.shape;
-    TensorMap::Windows& windows = input.windows.emplace();
-    for (const int axis : {1, 0}) {
-      windows.lower.push_back(0 - window.before[axis]);
-      windows.upper.push_back(
-          feeding.halo ? visited[axis + 1] - window.before[axis] - shape[axis + 1]
-                       : window.after[axis] - (window.size[axis] - 1) * window.dilation[axis]);
-      windows.steps.push_back(static_cast<int>(window.stride[axis]));
-    }
-    for (const Dim& by : Shape{tap_steps(row_bytes), window.size[1], visited[2], visited[1]})
-      geometry += ", " + writer.divisor(by);
-    int count = 0;
-    for (const Dim& value : Shape{window.stride[1], window.stride[0], window.before[1],
-                                  window.before[0], window.dilation[1], window.dilation[0]}) {
-      geometry += ", " + writer.integer(value, fmt::format("{}{}", name, count++));
-    }
-  }
+  const auto [plane, volume] = product.conv != nullptr
+                                   ? describe_windows(writer, name, *this, feeding, input)
+                                   : std::pair<std::string, std::string>();
   const Weights weights = pack(*this, feeding);
   const std::string input_map = writer.tensor_map(std::move(input));
   const int64_t pitch = weights.pitch * (is_in_pieces() ? 3 : 1);
@@ -171,10 +195,13 @@ void WgmmaSource::write(KernelWriter& writer, std::string_view name, const Feedi
                          .extents = {pitch, weights.rows},
                          .strides = {pitch},
                          .box = {depth, columns}});
-  writer.member(fmt::format(
-      "DEVICE {} {}_source() const {{ const Params& p = *this; return {{&{}, &{}{}}}; }}",
-      product.conv != nullptr ? "WindowSource" : "MatrixSource", name, input_map, weights_map,
-      geometry));
+  const std::string fields = fmt::format("&{}, &{}{}", input_map, weights_map, plane);
+  writer.member(
+      fmt::format("DEVICE {} {}_source() const {{ const Params& p = *this; return {{{}}}; }}",
+                  !volume.empty()  ? "VolumeSource"
+                  : !plane.empty() ? "WindowSource"
+                                   : "MatrixSource",
+                  name, volume.empty() ? fields : fmt::format("{{{}}}{}", fields, volume)));
 }
 
 std::optional<WgmmaProblem> WgmmaProblem::of(const Site& site) {
@@ -225,9 +252,9 @@ std::optional<WgmmaProblem> WgmmaProblem::of(const Site& site) {
 
 std::optional<WgmmaProblem> WgmmaProblem::with_halo(int row_bytes) const {
   const WgmmaSource& source = sources[0];
-  if (sources.size() > 1 || moments_in != nullptr || moments_out != nullptr ||
-      product().taps == 1 || product().taps > 25 || source.is_grouped() || source.is_in_pieces() ||
-      row_bytes > feeding.row_bytes) {
+  const int64_t taps = product().taps / source.plane_taps();
+  if (sources.size() > 1 || moments_in != nullptr || moments_out != nullptr || taps == 1 ||
+      taps > 25 || source.is_grouped() || source.is_in_pieces() || row_bytes > feeding.row_bytes) {
     return std::nullopt;
   }
   const ir::Window& window = product().conv->window;
@@ -236,13 +263,16 @@ std::optional<WgmmaProblem> WgmmaProblem::with_halo(int row_bytes) const {
     return max(source.shape[axis + 1] + max(window.before[axis], window.after[axis]),
                result[axis + 1]);
   };
-  if (window.stride != std::vector<int64_t>{1, 1} || !padded(1).is_constant()) return std::nullopt;
-  const int64_t width = padded(1).value();
+  const int y = source.first_in_plane();
+  const int x = y + 1;
+  if (window.stride[y] != 1 || window.stride[x] != 1 || !padded(x).is_constant())
+    return std::nullopt;
+  const int64_t width = padded(x).value();
   WgmmaProblem problem = *this;
   problem.feeding.row_bytes = row_bytes;
-  problem.feeding.halo = {width, padded(0),
-                          (window.size[0] - 1) * window.dilation[0] * width +
-                              (window.size[1] - 1) * window.dilation[1]};
+  problem.feeding.halo = {width, padded(y),
+                          (window.size[y] - 1) * window.dilation[y] * width +
+                              (window.size[x] - 1) * window.dilation[x]};
   return problem;
 }
 
@@ -265,8 +295,9 @@ int64_t WgmmaProblem::weight_bytes() const {
 }
 
 Dim WgmmaProblem::rows() const {
-  return feeding.halo ? sources[0].shape[0] * feeding.halo->height * feeding.halo->width
-                      : product().rows;
+  if (!feeding.halo) return product().rows;
+  const Dim planes = ir::product({epilogue.shape.begin(), epilogue.shape.end() - 3});
+  return planes * feeding.halo->height * feeding.halo->width;
 }
 
 int64_t WgmmaProblem::steps() const {

@@ -30,7 +30,7 @@ struct Feeding {
 /// A product whose input the copy engine can read.
 struct WgmmaSource {
   WeightedProduct product;
-  /// The input in memory: a matrix, or a convolution's four axes.
+  /// The input in memory: a matrix, or a convolution's four or five axes.
   Shape shape;
   program::Access access;
   /// What the input goes through on the way to the tensor cores, with the load above as its anchor.
@@ -43,9 +43,12 @@ struct WgmmaSource {
   bool is_grouped() const { return product.conv != nullptr && product.conv->groups > 1; }
   /// Grouped convolutions run as dense ones over blocks of this many channels.
   int64_t block_channels() const;
+  /// 1 if a convolution has a spatial axis before a plane's two, and else 0. Then its taps on that.
+  int first_in_plane() const { return shape.size() == 5 ? 1 : 0; }
+  int64_t plane_taps() const { return first_in_plane() > 0 ? product.conv->window.size[0] : 1; }
   int64_t tap_steps(int row_bytes) const;
   int64_t steps(const Feeding& feeding) const {
-    return (feeding.halo ? 1 : product.taps) * tap_steps(feeding.row_bytes);
+    return (feeding.halo ? plane_taps() : product.taps) * tap_steps(feeding.row_bytes);
   }
 
   /// Declares `p.NAME_source()`, for boxes of so many rows of input and of weights.
@@ -75,7 +78,7 @@ struct WgmmaProblem {
   int64_t weight_bytes() const;
   /// The rows that are multiplied, and the taps in one step.
   Dim rows() const;
-  int64_t step_taps() const { return feeding.halo ? product().taps : 1; }
+  int64_t step_taps() const { return feeding.halo ? product().taps / sources[0].plane_taps() : 1; }
   const WeightedProduct& product() const { return sources.back().product; }
   int64_t steps() const;
 };

@@ -31,14 +31,15 @@ class DepthwiseTile {
 
     // The input is plain memory, so what is not fetched reads as the padding's zeros.
     typename In::Fetched fetched[kRows][kColumns] = {};
-    UNROLL for (int row = 0; row < kRows; ++row) {
+    const auto fetch_row = [&](int row) {
       UNROLL for (int column = 0; column < kColumns; ++column) {
         if (uint32(first_y + row) < uint32(p.in_height) &&
             uint32(first_x + column) < uint32(p.in_width)) {
           fetched[row][column] = in.fetch(p, at(row, column));
         }
       }
-    }
+    };
+    UNROLL for (int row = 0; row < P::kRowsAhead; ++row) fetch_row(row);
     const auto result_at = [&](int y, int x) {
       return typename Out::At{image, smaller<Index>(top + y, p.out_height - 1),
                               smaller<Index>(left + x, p.out_width - 1), channel};
@@ -53,6 +54,7 @@ class DepthwiseTile {
       Values inputs[kColumns];
       UNROLL for (int column = 0; column < kColumns; ++column) inputs[column] =
           in.apply(p, at(row, column), fetched[row][column]);
+      if (row + P::kRowsAhead < kRows) fetch_row(row + P::kRowsAhead);
       UNROLL for (int y = 0; y < P::kTileY; ++y) {
         const int reach = row - y * P::kStrideY;
         if (reach < 0 || reach % P::kDilationY != 0 || reach / P::kDilationY >= P::kSizeY) continue;
@@ -62,15 +64,34 @@ class DepthwiseTile {
 
     UNROLL for (int y = 0; y < P::kTileY; ++y) {
       UNROLL for (int x = 0; x < P::kTileX; ++x) {
-        if (top + y >= p.out_height || left + x >= p.out_width) continue;
-        const auto result =
-            Out::apply(p, {image, top + y, left + x, channel}, extras[y][x], sums[y][x]);
+        const bool is_real = top + y < p.out_height && left + x < p.out_width;
+        const typename Out::At place = {image, top + y, left + x, channel};
+        Pack<typename Out::Value, kWidth> result = {};
+        if (is_real) result = Out::apply(p, place, extras[y][x], sums[y][x]);
         if constexpr (P::kSums) accumulate<combine::sum>(total, result);
+        if constexpr (P::kMoments) {
+          const Index pixel = (image * p.out_height + top + y) * p.out_width + left + x;
+          write_moments(p, pixel, channel, is_real, result);
+        }
       }
     }
   }
 
  private:
+  /// Of the lanes that share 32 channels, even ones add up the values and odd ones their squares.
+  static DEVICE void write_moments(const P& p, Index pixel, Index channel, bool is_real,
+                                   const Values& values) {
+    constexpr int kLanes = 32 / kWidth;
+    float sum = 0, squares = 0;
+    UNROLL for (int i = 0; i < kWidth; ++i) sum += values[i], squares += values[i] * values[i];
+    const int moment = threadIdx.x % 2;
+    const float pair =
+        (moment == 0 ? sum : squares) + __shfl_xor_sync(~0U, moment == 0 ? squares : sum, 1);
+    const float total = across_threads<combine::sum, kLanes / 2, 2>(Pack<float, 1>{pair})[0];
+    if (is_real && threadIdx.x % kLanes < 2)
+      p.moments[(pixel * (p.channels / 32) + channel / 32) * 2 + moment] = total;
+  }
+
   static DEVICE void add_row(Values* sums, const Values* inputs,
                              const Raw<float, kWidth>* weights) {
     UNROLL for (int tap = 0; tap < P::kSizeX; ++tap) {
@@ -102,12 +123,16 @@ DEVICE void depthwise(const P& p) {
   wait_for_inputs(p);
 
   typename Tile::Values total = {};
-  const Index end = is_real ? smaller<Index>((part + 1) * p.part_tiles, p.tiles) : 0;
+  const Index end = smaller<Index>((part + 1) * p.part_tiles, p.tiles);
 #pragma unroll 1
-  for (Index tile = part * p.part_tiles + member; tile < end; tile += kTeam) {
-    Index down = tile;
+  for (Index first = part * p.part_tiles; first < end; first += kTeam) {
+    // Moments take whole warps, so a thread without a tile then works on one below the image.
+    const bool has_tile = is_real && first + member < end;
+    if (!P::kMoments && !has_tile) break;
+    Index down = has_tile ? first + member : p.tiles;
     const int across = peel(down, p.row_tiles);
-    Tile::run(p, In(), weights, image, down * P::kTileY, across * P::kTileX, channel, total);
+    Tile::run(p, In(), weights, image, down * P::kTileY, across * P::kTileX, is_real ? channel : 0,
+              total);
   }
   if constexpr (P::kSums) {
     total = across_threads<combine::sum, kTeam, P::kAcross, P::kThreads>(total);

@@ -1,10 +1,10 @@
 // A sum over pixels and two small products in a row, as in a squeeze-and-excite gate. A block takes
 // one image and one slice of the results, and has what fits of its weights in registers before it
-// waits.
+// waits. With `P::kShares`, an image's blocks are a cluster, and share out its channels too.
 #pragma once
 
 #include "combine.cuh"
-#include "ptx_mma.cuh"
+#include "ptx_hopper.cuh"
 
 /// 16 rows by 32 columns of weights. The product doesn't mind the order of its depth, so each lane
 /// simply takes 8 adjacent columns, of the weights and of the vector.
@@ -24,33 +24,64 @@ struct WeightBlock {
   }
 };
 
+/// Gives each block of a cluster a warp's sums of 16 rows.
+template <int kCluster>
+DEVICE void send_rows(const float* sums, const float* to, Barrier barrier) {
+  const int quarter = threadIdx.x % 4, rank = threadIdx.x % 32 / 4;
+  Pack<uint32, 4> rows;
+  UNROLL for (int i = 0; i < 4; ++i) {
+    const int from = (quarter % 2 * 4 + i) * 4;
+    const float upper = __shfl_sync(~0U, sums[0], from), lower = __shfl_sync(~0U, sums[2], from);
+    rows[i] = __float_as_uint(quarter < 2 ? upper : lower);
+  }
+  if (rank < kCluster)
+    send(in_block(shared_address(to + 4 * quarter), rank), rows, in_block(barrier.address, rank));
+}
+
 /// `In` is indexed by (image, part, channel). The epilogues are indexed by (image, column).
 template <class In, class Pooled, class Hidden, class Out, class P>
 DEVICE void gate(const P& p) {
   using Index = typename P::Index;
   using Operand = typename P::Operand;
-  constexpr int kWarps = P::kThreads / 32;
+  constexpr int kWarps = P::kThreads / 32, kCluster = P::kShares ? P::kSlices : 1;
   constexpr int kInRuns = ceil_div(P::kInputs, 32), kHiddenRuns = ceil_div(P::kHidden, 32);
   constexpr int kHiddenBlocks = ceil_div(P::kHidden, 16), kOutBlocks = ceil_div(P::kOutputs, 16);
-  constexpr int kWarpRuns = ceil_div(kInRuns, kWarps),
-                kWarpBlocks = ceil_div(kOutBlocks, kWarps * P::kSlices);
-  __shared__ Pack<Operand, 32 * kInRuns> pooled;
+  constexpr int kOwnRuns = ceil_div(kInRuns, kCluster);
+  // The first product's depth is dealt out to a cluster's blocks, whose warps then split its rows,
+  // or else to the warps.
+  constexpr int kRunWarps = P::kShares ? 1 : kWarps, kRowWarps = kWarps / kRunWarps;
+  constexpr int kWarpRuns = ceil_div(kOwnRuns, kRunWarps);
+  constexpr int kWarpRows = ceil_div(kHiddenBlocks, kRowWarps);
+  constexpr int kParts = P::kShares ? kCluster : smaller(kWarps, kInRuns);
+  constexpr int kWarpBlocks = ceil_div(kOutBlocks, kWarps * P::kSlices);
+  __shared__ Pack<Operand, 32 * kOwnRuns> pooled;
   __shared__ Pack<Operand, 32 * kHiddenRuns> hidden;
-  __shared__ float parts[kWarps][16 * kHiddenBlocks];
+  __shared__ Pack<float, 16 * kHiddenBlocks> parts[kParts];
+  __shared__ uint64 barrier;
+  const Barrier arrived{shared_address(&barrier)};
   begin_step(p);
+  if constexpr (P::kShares) {
+    if (threadIdx.x == 0) arrived.init(1);
+    publish_barriers();
+    cluster_arrive();
+  }
   const Index image = blockIdx.x / P::kSlices;
-  const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+  const int warp = threadIdx.x / 32, lane = threadIdx.x % 32, rank = blockIdx.x % kCluster;
+  const int first_run = rank * kOwnRuns, own_runs = smaller(kOwnRuns, kInRuns - first_run);
+  const auto run_of = [&](int i) { return i * kRunWarps + warp % kRunWarps; };
+  const auto hidden_block = [&](int i) { return i * kRowWarps + warp / kRunWarps; };
   const auto out_block = [&](int i) {
     return (i * kWarps + warp) * P::kSlices + blockIdx.x % P::kSlices;
   };
   const auto out_column = [&](int i) { return Index(out_block(i) * 16 + lane / 4 + lane % 2 * 8); };
 
-  WeightBlock<Operand> first[kWarpRuns][kHiddenBlocks], second[kWarpBlocks][kHiddenRuns];
-  UNROLL for (int i = 0; i < kWarpRuns * kHiddenBlocks; ++i) {
-    const int run = i / kHiddenBlocks * kWarps + warp, block = i % kHiddenBlocks;
-    if (run < kInRuns)
-      first[i / kHiddenBlocks][block].load(p.first_weights + (block * 16 * kInRuns + run) * 32,
-                                           32 * kInRuns);
+  WeightBlock<Operand> first[kWarpRuns][kWarpRows], second[kWarpBlocks][kHiddenRuns];
+  UNROLL for (int i = 0; i < kWarpRuns * kWarpRows; ++i) {
+    const int run = run_of(i / kWarpRows), block = hidden_block(i % kWarpRows);
+    if (run < own_runs && block < kHiddenBlocks) {
+      first[i / kWarpRows][i % kWarpRows].load(
+          p.first_weights + (block * 16 * kInRuns + first_run + run) * 32, 32 * kInRuns);
+    }
   }
   const auto load_second = [&] {
     UNROLL for (int i = 0; i < kWarpBlocks * kHiddenRuns; ++i) {
@@ -61,7 +92,6 @@ DEVICE void gate(const P& p) {
     }
   };
   if constexpr (P::kHoldsSecond) load_second();
-  if (threadIdx.x < 32 * kInRuns - P::kInputs) pooled[P::kInputs + threadIdx.x] = {};
   wait_for_inputs(p);
   const auto hidden_extras =
       Hidden::fetch(p, {image, threadIdx.x < P::kHidden ? Index(threadIdx.x) : 0});
@@ -69,40 +99,53 @@ DEVICE void gate(const P& p) {
   UNROLL for (int i = 0; i < kWarpBlocks; ++i) extras[i] =
       Out::fetch(p, {image, smaller<Index>(out_column(i), P::kOutputs - 1)});
 
-  UNROLL for (int start = 0; start < P::kInputs; start += P::kThreads / P::kTeam * In::kWidth) {
-    const Index channel = start + threadIdx.x / P::kTeam * In::kWidth;
+  UNROLL for (int start = 0; start < 32 * kOwnRuns; start += P::kThreads / P::kTeam * In::kWidth) {
+    const int own = start + threadIdx.x / P::kTeam * In::kWidth;
+    const Index channel = 32 * first_run + own;
+    const bool is_real = own < 32 * kOwnRuns && channel < P::kInputs;
     Pack<float, In::kWidth> total = {};
-    if (channel < P::kInputs) {
+    if (is_real) {
 #pragma unroll 8
       for (Index part = threadIdx.x % P::kTeam; part < p.parts; part += P::kTeam) {
         accumulate<combine::sum>(total, evaluate<In>(p, {image, part, channel}));
       }
     }
     total = across_threads<combine::sum, P::kTeam>(total);
-    if (channel < P::kInputs && threadIdx.x % P::kTeam == 0) {
-      write(&pooled[channel],
-            Raw<Operand, In::kWidth>::from(finish<Pooled>(p, {image, channel}, total)));
+    if (own < 32 * kOwnRuns && threadIdx.x % P::kTeam == 0) {
+      if (is_real) total = finish<Pooled>(p, {image, channel}, total);
+      write(&pooled[own], Raw<Operand, In::kWidth>::from(total));
     }
   }
   __syncthreads();
+  if constexpr (P::kShares) {
+    cluster_wait();
+    if (threadIdx.x == 0) arrived.expect(sizeof(parts));
+  }
 
-  UNROLL for (int block = 0; block < kHiddenBlocks; ++block) {
+  UNROLL for (int row = 0; row < kWarpRows; ++row) {
+    const int block = hidden_block(row);
+    if (block >= kHiddenBlocks) break;
     float sums[4] = {};
     UNROLL for (int i = 0; i < kWarpRuns; ++i) {
-      if (i * kWarps + warp < kInRuns)
-        first[i][block].multiply(sums, &pooled[(i * kWarps + warp) * 32]);
+      if (run_of(i) < own_runs) first[i][row].multiply(sums, &pooled[run_of(i) * 32]);
     }
-    if (lane % 4 < 2)
+    if constexpr (P::kShares) {
+      send_rows<kCluster>(sums, &parts[rank][block * 16], arrived);
+    } else if (warp < kParts && lane % 4 < 2) {
       parts[warp][block * 16 + lane / 4 + lane % 2 * 8] = lane % 2 == 0 ? sums[0] : sums[2];
+    }
   }
   if constexpr (!P::kHoldsSecond) load_second();
-  __syncthreads();
+  if constexpr (P::kShares) {
+    arrived.wait(0);
+  } else {
+    __syncthreads();
+  }
 
   if (threadIdx.x < 32 * kHiddenRuns) {
     Pack<float, 1> total = {};
     if (threadIdx.x < P::kHidden) {
-      UNROLL for (int from = 0; from < smaller(kWarps, kInRuns); ++from) total[0] +=
-          parts[from][threadIdx.x];
+      UNROLL for (int from = 0; from < kParts; ++from) total[0] += parts[from][threadIdx.x];
       total = Hidden::apply(p, {image, Index(threadIdx.x)}, hidden_extras, total);
     }
     hidden[threadIdx.x] = to<Operand>(total[0]);

@@ -121,3 +121,13 @@ DEVICE void load_windows(uint32 to, const TensorMap* map, Barrier barrier, int c
       "h"(uint16(tap_y))
       : "memory");
 }
+
+DEVICE void load_windows(uint32 to, const TensorMap* map, Barrier barrier, int channel, int x,
+                         int y, int z, int image, int tap_x, int tap_y, int tap_z) {
+  asm volatile(
+      STOKER_TMA("5d",
+                 ".im2col") " [%0], [%1, {%3, %4, %5, %6, %7}], [%2], {%8, %9, %10};" ::"r"(to),
+      "l"(map), "r"(barrier.address), "r"(channel), "r"(x), "r"(y), "r"(z), "r"(image),
+      "h"(uint16(tap_x)), "h"(uint16(tap_y)), "h"(uint16(tap_z))
+      : "memory");
+}

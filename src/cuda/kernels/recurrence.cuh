@@ -222,9 +222,9 @@ class Recurrence {
       UNROLL for (int first = 0; first < kPieces * P::kCluster; first += 32) {
         const int rank = (first + lane) / kPieces, start = (first + lane) % kPieces * kEach;
         if (rank >= P::kCluster) break;
-        const auto piece = read<Pack<float, 4>>(&outgoing[start / 8][start % 8]);
+        const auto piece = read<Pack<uint32, 4>>(&outgoing[start / 8][start % 8]);
         const Element* place = &shared.hidden[next][start / 8][first_unit(group) + start % 8];
-        send(in_block(shared_address(place), rank), piece.lanes,
+        send(in_block(shared_address(place), rank), piece,
              in_block(shared_address(&shared.barriers[next]), rank));
       }
       __syncwarp();

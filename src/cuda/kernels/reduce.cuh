@@ -1,7 +1,7 @@
 // Reductions. A team of threads shares each result.
 #pragma once
 
-#include "combine.cuh"
+#include "sweep.cuh"
 
 /// A block's place among those of its part, and the part's elements.
 template <class P>
@@ -15,23 +15,12 @@ struct Part {
         end(smaller<Index>(first + p.part_length, p.length)) {}
 };
 
-/// Combines the values at `first`, `first + step`, ... in batches whose loads are in flight
-/// together.
+/// Combines the values at `first`, `first + step`, ...
 template <class Combine, class In, class P, class Index, class At>
 DEVICE auto combine_run(const P& p, Index first, Index end, Index step, At at) {
-  constexpr int kBatch = sizeof(typename In::Fetched) <= 16 ? 8 : 4;
   auto total = splat<In::kWidth>(Combine::template identity<typename In::Value>());
-#pragma unroll 1
-  for (; first < end; first += kBatch * step) {
-    typename In::Fetched fetched[kBatch];
-    UNROLL for (int i = 0; i < kBatch; ++i) {
-      if (first + i * step < end) fetched[i] = In::fetch(p, at(first + i * step));
-    }
-    UNROLL for (int i = 0; i < kBatch; ++i) {
-      if (first + i * step < end)
-        accumulate<Combine>(total, In::apply(p, at(first + i * step), fetched[i]));
-    }
-  }
+  sweep<In>(p, first, end, step, at,
+            [&](Index, const auto& values) { accumulate<Combine>(total, values); });
   return total;
 }
 

@@ -1,11 +1,13 @@
-// Greedy non-maximum suppression. A block takes a row. In each round it drops the boxes that the
-// last winner covers and finds the best of the rest, so nothing is sorted.
+// Greedy non-maximum suppression. A block takes a row, and its boxes a few hundred at a time from
+// the best down, so it never looks at most of them.
 #pragma once
 
-#include "combine.cuh"
+#include "best_first.cuh"
+
+using Box = Pack<float, 4>;
 
 /// Products are rounded before they are added, so that a tie with the threshold falls as on a CPU.
-DEVICE float intersection_over_union(const Pack<float, 4>& a, const Pack<float, 4>& b) {
+DEVICE float intersection_over_union(const Box& a, const Box& b) {
   const float height = fminf(a[2], b[2]) - fmaxf(a[0], b[0]);
   const float width = fminf(a[3], b[3]) - fmaxf(a[1], b[1]);
   if (!(height > 0 && width > 0)) return 0;
@@ -14,57 +16,73 @@ DEVICE float intersection_over_union(const Pack<float, 4>& a, const Pack<float, 
   return __fdiv_rn(both, areas - both);
 }
 
-/// Greater for a higher score, then for an earlier box, and never 0.
-DEVICE uint64 standing(float score, int box) {
-  const uint32 bits = score == 0 ? 0 : __float_as_uint(score);
-  return uint64(bits >> 31 ? ~bits : bits | 1U << 31) << 32 | ~uint32(box);
+template <class Visit>
+DEVICE void each_bit(uint32 bits, Visit visit) {
+  for (; bits != 0; bits &= bits - 1) visit(__ffs(bits) - 1);
 }
 
 /// `Scores` is indexed by (row, box), `Boxes` by (row, box, bound), `Threshold` by row, and `Out`
-/// by (row, round).
+/// by (row, rank).
 template <class Scores, class Boxes, class Threshold, class Out, class P>
 DEVICE void suppress(const P& p) {
   using Index = typename P::Index;
-  // A thread has every kThreads-th box, and a bit for each in words that only it touches.
-  constexpr int kBoxesInWord = 32 * P::kThreads;
-  __shared__ uint32 is_left[P::kMostBoxes / kBoxesInWord][P::kThreads];
+  constexpr int kWarps = P::kThreads / 32;
+  __shared__ uint32 is_kept[P::kMostBoxes / 32], winners[kWarps];
+  __shared__ Box candidates[kWarps][32];
   begin_step(p);
   const Index row = blockIdx.x;
-  const int thread = threadIdx.x;
-  const int words = ceil_div(int(p.length), kBoxesInWord);
+  const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+  const int words = ceil_div(int(p.length), 32);
+  for (int word = threadIdx.x; word < words; word += P::kThreads) is_kept[word] = 0;
   wait_for_inputs(p);
 
   const float threshold = evaluate<Threshold>(p, {row})[0];
-  for (int word = 0; word < words; ++word) {
-    const int boxes = ceil_div(int(p.length) - word * kBoxesInWord - thread, P::kThreads);
-    is_left[word][thread] = boxes >= 32 ? ~0U : (1U << boxes) - 1;
-  }
-  Pack<float, 4> winner = {};
-  int last = -1;
-  Index round = 0;
-  for (; round < p.count; ++round) {
-    Pack<uint64, 1> best = {};
-    for (int word = 0; word < words; ++word) {
-      for (uint32 unseen = is_left[word][thread]; unseen != 0; unseen &= unseen - 1) {
-        const int bit = __ffs(unseen) - 1;
-        const int box = word * kBoxesInWord + bit * P::kThreads + thread;
-        const float score = evaluate<Scores>(p, {row, box})[0];
-        if (score != score || box == last ||
-            (last >= 0 &&
-             intersection_over_union(winner, evaluate<Boxes>(p, {row, box, 0})) > threshold)) {
-          is_left[word][thread] &= ~(1U << bit);
-        } else {
-          best[0] = combine::max::of(best[0], standing(score, box));
+  const auto each_key = [&](auto visit) {
+    sweep_row<Scores, P::kThreads>(p, row, p.length, threadIdx.x, [&](Index box, float score) {
+      visit(score == score ? key_of(ordered_bits(score), box) : 0);
+    });
+  };
+  BestFirst<P::kThreads> order;
+  Index kept = 0;
+  while (kept < p.count) {
+    const uint64 key = order.next(P::kThreads / 2, each_key);
+    const int place = place_of(key);
+    bool is_left = key != 0;
+    const Box mine = is_left ? evaluate<Boxes>(p, {row, place, 0}) : Box{};
+    const auto yield_to = [&](const Box& winner) {
+      is_left = is_left && !(intersection_over_union(winner, mine) > threshold);
+    };
+    candidates[warp][lane] = mine;
+    for (int first = 0; kept > 0 && first < words; first += 32) {
+      each_bit(__ballot_sync(~0U, first + lane < words && is_kept[first + lane] != 0), [&](int i) {
+        each_bit(is_kept[first + i],
+                 [&](int bit) { yield_to(evaluate<Boxes>(p, {row, (first + i) * 32 + bit, 0})); });
+      });
+    }
+    __syncthreads();
+
+    // Each warp in turn settles its own boxes, and then the later ones yield to its winners.
+    for (int turn = 0; turn * 32 < order.found() && kept < p.count; ++turn) {
+      if (warp == turn) {
+        uint32 left = __ballot_sync(~0U, is_left);
+        for (int best = __ffs(left) - 1; best >= 0; best = __ffs(left & ~1U << best) - 1) {
+          if (lane > best) yield_to(candidates[warp][best]);
+          left = __ballot_sync(~0U, is_left);
+        }
+        winners[warp] = left;
+        const Index rank = kept + __popc(left & ((1U << lane) - 1));
+        if (is_left && rank < p.count) {
+          atomicOr(&is_kept[place / 32], 1U << place % 32);
+          finish<Out>(p, {row, rank}, Pack<int64, 1>{place});
         }
       }
+      __syncthreads();
+      kept += __popc(winners[turn]);
+      if (warp > turn) each_bit(winners[turn], [&](int i) { yield_to(candidates[turn][i]); });
     }
-    best = across_threads<combine::max, P::kThreads, 1, P::kThreads>(best);
-    if (best[0] == 0) break;
-    last = int(~uint32(best[0]));
-    winner = evaluate<Boxes>(p, {row, last, 0});
-    if (thread == 0) finish<Out>(p, {row, round}, Pack<int64, 1>{last});
+    if (order.found() < P::kThreads / 2) break;
   }
-  for (round += thread; round < p.count; round += P::kThreads) {
-    finish<Out>(p, {row, round}, Pack<int64, 1>{-1});
+  for (Index rank = kept + threadIdx.x; rank < p.count; rank += P::kThreads) {
+    finish<Out>(p, {row, rank}, Pack<int64, 1>{-1});
   }
 }

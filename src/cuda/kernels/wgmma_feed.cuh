@@ -42,6 +42,27 @@ struct WindowSource {
   int x, y, image, channel;
 };
 
+/// The same with three spatial axes. The taps through the planes come right after the channels, so
+/// a halo, which is one plane's, takes them as more channels.
+struct VolumeSource : WindowSource {
+  Divisor window_planes, out_planes;
+  int stride_z, before_z, dilation_z;
+
+  DEVICE void start(int pixel, int first_channel) {
+    WindowSource::start(pixel, first_channel);
+    z = peel(image, out_planes) * stride_z - before_z;
+  }
+  template <class P>
+  DEVICE void load_input(uint32 to, Barrier barrier, int step) const {
+    const int depth = peel(step, tap_steps) * P::kTileK;
+    const int tap_z = peel(step, window_planes), tap_x = peel(step, window_width);
+    load_windows(to, input, barrier, channel + depth, x, y, z, image, tap_x * dilation_x,
+                 step * dilation_y, tap_z * dilation_z);
+  }
+
+  int z;
+};
+
 /// What a block's warps agree on: its shared memory, its tiles and its share of the depth.
 template <class P>
 struct Pipeline {

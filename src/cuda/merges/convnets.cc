@@ -9,9 +9,6 @@ namespace {
 using program::Stage;
 using program::Step;
 
-/// One block reads all of an image's sum in a gate, which takes about a microsecond at this size.
-constexpr int64_t kLargestGateInput = 32768;
-
 /// A sum that keeps only the first and the last axis.
 bool sums_pixels(const Stage& stage) {
   const auto* reduce = stage.as<ir::Reduce>();
@@ -79,9 +76,6 @@ void merge_gate(Editor& editor, int index) {
   const std::optional<int> first = producer_of(index);
   const std::optional<int> sum = producer_of(first);
   if (!sum || !sums_pixels(editor.step(*sum).stages[0])) return;
-  const std::span<const ir::Dim> shape = editor.step(*sum).stages[0].operands[0].shape;
-  if (editor.site(editor.step(index)).typical(ir::product(shape.subspan(1))) > kLargestGateInput)
-    return;
   editor.try_merge({*sum, *first}, index, editor.step(index));
 }
 

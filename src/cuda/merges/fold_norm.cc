@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <array>
 
-#include "cuda/families/wgmma_problem.h"
+#include "cuda/families/product.h"
 #include "cuda/merges/merges.h"
 
 // The moments are plain sums of x and x * x. Their cancellation in 32 bits is far below the
@@ -222,7 +222,9 @@ void fold_norm(Editor& editor, int index) {
   const Step norm = editor.step(index);
   const Stage& stage = norm.stages[0];
   const auto* op = stage.as<ir::Normalize>();
-  if (op == nullptr || op->axes.size() != 1 || stage.epilogue.stores.size() != 1) return;
+  if (op == nullptr || op->axes[0] + 1 != stage.epilogue.shape.size() ||
+      stage.epilogue.stores.size() != 1)
+    return;
   const Dim& columns = stage.epilogue.shape.back();
   const std::optional<int> producer = editor.producer(stage.operands[0]);
   const BufferId result = stage.epilogue.stores[0].access.buffer;
@@ -239,7 +241,7 @@ void fold_norm(Editor& editor, int index) {
   if (!folder.read_epilogue()) return;
   std::vector<std::pair<int, Step>> rewritten = {
       {*producer, folder.rewrite_producer(editor.step(*producer))}};
-  if (!WgmmaProblem::of(editor.site(rewritten[0].second))) return;
+  if (!editor.can_run(rewritten[0].second)) return;
   for (const int reader : std::vector(editor.readers(result))) {
     std::optional<Step> step = folder.rewrite_reader(editor.step(reader), index);
     if (!step) return;

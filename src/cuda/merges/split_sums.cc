@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "base/math.h"
-#include "cuda/families/families.h"
+#include "cuda/families/group_norm.h"
 #include "cuda/merges/merges.h"
 
 namespace stoker::cuda {
@@ -27,9 +27,27 @@ int64_t parts_of(const Site& site, const program::Stage& stage) {
   return std::min<int64_t>({3 * multiprocessors / std::max<int64_t>(blocks, 1), depth / 96, 64});
 }
 
+/// The second step is the norm again, with the moments' parts as one more operand.
+void split_moments(Editor& editor, int index, const GroupNorm& norm) {
+  program::Step second = editor.step(index);
+  const int64_t parts = norm.separate_parts(editor.site(second));
+  if (parts < 2 || second.stages[0].parts > 1) return;
+  const Shape partial = {parts, norm.images, norm.groups, 2};
+  const program::BufferId buffer =
+      editor.add_buffer({program::Buffer::Kind::scratch, DataType::float32, ir::product(partial)});
+  program::Step first = second;
+  first.stages[0].parts = parts;
+  first.stages[0].epilogue = sum_into({}, {}, buffer, partial).epilogue;
+  second.stages[0].operands.push_back(load_of(buffer, DataType::float32, partial));
+  second.after = {editor.add(std::move(first))};
+  editor.replace(index, std::move(second));
+}
+
 }  // namespace
 
 void split_sum(Editor& editor, int index) {
+  if (const std::optional<GroupNorm> norm = GroupNorm::of(editor.step(index).stages[0]))
+    return split_moments(editor, index, *norm);
   program::Step first = editor.step(index);
   program::Stage& stage = first.stages[0];
   if (!stage.anchor || stage.parts > 1) return;

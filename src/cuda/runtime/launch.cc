@@ -22,10 +22,10 @@ void encode(CUtensorMap* encoded, const TensorMap& map, CUdeviceptr address,
             const ir::Sizes& sizes) {
   const auto rank = static_cast<cuuint32_t>(map.extents.size());
   const size_t size = size_of(map.type);
-  std::array<cuuint64_t, 4> extents{};
-  std::array<cuuint64_t, 4> strides{};
-  std::array<cuuint32_t, 4> box{};
-  std::array<cuuint32_t, 4> steps = {1, 1, 1, 1};
+  std::array<cuuint64_t, 5> extents{};
+  std::array<cuuint64_t, 5> strides{};
+  std::array<cuuint32_t, 5> box{};
+  std::array<cuuint32_t, 5> steps = {1, 1, 1, 1, 1};
   size_t span = 0;
   for (size_t axis = 0; axis < rank; ++axis) {
     // Nothing is read through a map of an empty tensor, and an axis of one element has no stride.
@@ -47,9 +47,9 @@ void encode(CUtensorMap* encoded, const TensorMap& map, CUdeviceptr address,
               CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
           "describe a tensor");
   } else {
-    std::array<int, 2> lower{};
-    std::array<int, 2> upper{};
-    for (const int axis : {0, 1}) {
+    std::array<int, 3> lower{};
+    std::array<int, 3> upper{};
+    for (size_t axis = 0; axis + 2 < rank; ++axis) {
       lower[axis] = static_cast<int>(map.windows->lower[axis].evaluate(sizes));
       upper[axis] = static_cast<int>(map.windows->upper[axis].evaluate(sizes));
       steps[axis + 1] = map.windows->steps[axis];
