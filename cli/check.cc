@@ -9,6 +9,7 @@
 #include "cli/results.h"
 #include "cli/subject.h"
 #include "cli/tables.h"
+#include "stoker/calibration.h"
 
 namespace stoker::cli {
 namespace {
@@ -16,6 +17,7 @@ namespace {
 /// The coarser of the engine's precision and the output's type decides. Integers must be exact.
 double default_tolerance(Precision precision, DataType type) {
   if (type > DataType::float64) return 0;
+  if (precision == Precision::int8) return CalibrationOptions().tolerance;
   if (precision == Precision::bf16 || type == DataType::bfloat16) return 5e-2;
   return precision == Precision::fp32 && type != DataType::float16 ? 1e-4 : 1e-2;
 }

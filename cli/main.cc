@@ -50,6 +50,7 @@ class Parser : public CLI::App {
         ->check(CLI::Range(0, 4096));
     app.add_option("--target", options_.target, "A GPU architecture, such as sm_90a");
     app.add_flag("-v,--verbose", options_.verbose, "Log each decision");
+    add_int8_flags(app);
     add_picture_flags(app);
     return app;
   }
@@ -66,9 +67,22 @@ class Parser : public CLI::App {
   void add_precision(CLI::App& app) {
     std::map<std::string, Precision> named;
     using enum Precision;
-    for (const Precision p : {fp32, tf32, fp16, bf16}) named.emplace(name_of(p), p);
+    for (const Precision p : {fp32, tf32, fp16, bf16, int8}) named.emplace(name_of(p), p);
     add_choice(app, "--precision", "Default: fp32", named,
                [this](Precision chosen) { options_.precision = chosen; });
+  }
+
+  void add_int8_flags(CLI::App& command) {
+    CLI::App& app = *command.add_option_group("INT8", "Where --precision int8 gets its scales");
+    CLI::Option* const samples = app.add_option("--calibrate", options_.calibrate,
+                                                "A folder of typical pictures or tensors");
+    app.add_option("--int8-tolerance", options_.int8_tolerance,
+                   "The error in an output past which tensors stay in floats (default: 0.1)")
+        ->check(CLI::NonNegativeNumber)
+        ->needs(samples);
+    app.add_option("--scales", options_.scales, "Read a TensorRT calibration cache instead")
+        ->excludes(samples);
+    app.add_option("--save-scales", options_.save_scales, "Write such a cache");
   }
 
   auto image_setter(auto field) {

@@ -19,6 +19,9 @@ struct Options {
   std::vector<std::string> shapes, inputs;
   bool verbose = false;
 
+  std::string calibrate, scales, save_scales;
+  std::optional<double> int8_tolerance;
+
   /// Absent unless a flag sets one of its fields.
   std::optional<ImageInput> image;
   std::vector<std::string> image_inputs;

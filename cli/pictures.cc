@@ -8,7 +8,6 @@
 #include "cli/inputs.h"
 
 namespace stoker::cli {
-namespace {
 
 namespace fs = std::filesystem;
 
@@ -23,9 +22,8 @@ bool takes_any_picture(const TensorInfo& input) {
          input.shape[2] == kOpen && input.shape[3] == 3;
 }
 
-/// A model that leaves its size open gets --size, or else that of `sample`.
-Model convert(const Model& model, const TensorInfo& input, const Options& options,
-              const std::string& sample) {
+Model with_pictures(const Model& model, const TensorInfo& input, const Options& options,
+                    const std::string& sample) {
   ImageInput image = options.image.value_or(ImageInput{});
   image.name = input.name;
   Shape size;
@@ -39,8 +37,6 @@ Model convert(const Model& model, const TensorInfo& input, const Options& option
   if (!size.empty()) std::tie(image.height, image.width) = std::pair(size[0], size[1]);
   return with_image_input(model, image);
 }
-
-}  // namespace
 
 std::vector<std::string> picture_files(const std::string& path) {
   std::vector<std::string> files;
@@ -71,12 +67,12 @@ std::optional<Model> taking_pictures(const Model& model, const Options& options)
       samples[index] = files.front();
     }
   }
-  if (has_settings && samples.empty()) {
+  if (has_settings && samples.empty() && options.calibrate.empty()) {
     fail<UsageError>("Picture flags need a picture: give one with --input, or use --image NAME.");
   }
   std::optional<Model> changed;
   for (const auto& [index, sample] : samples) {
-    changed = convert(changed.value_or(model), model.inputs()[index], options, sample);
+    changed = with_pictures(changed.value_or(model), model.inputs()[index], options, sample);
   }
   return changed;
 }

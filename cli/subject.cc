@@ -1,5 +1,6 @@
 #include "cli/subject.h"
 
+#include "cli/calibration.h"
 #include "cli/common/made_up.h"
 #include "cli/pictures.h"
 #include "cli/terminal.h"
@@ -27,7 +28,8 @@ Subject::Subject(const Options& options)
 }
 
 Engine Subject::engine(std::span<const Inputs> samples) const {
-  const bool suits = loaded_ && !is_changed_ && options_.max_batch <= loaded_->max_batch() &&
+  const bool suits = loaded_ && !is_changed_ && !has_int8_flags(options_) &&
+                     options_.max_batch <= loaded_->max_batch() &&
                      options_.precision.value_or(loaded_->precision()) == loaded_->precision();
   return suits ? *loaded_ : rebuild(samples);
 }
@@ -44,6 +46,7 @@ Engine Subject::rebuild(std::span<const Inputs> samples) const {
   if (loaded_) {
     settings.precision = loaded_->precision();
     settings.metadata = loaded_->metadata();
+    if (loaded_->precision() == Precision::int8) settings.scales = loaded_->scales();
     settings.max_batch = std::max(settings.max_batch, loaded_->max_batch());
     if (profiles_.empty() && !is_changed_) settings.profiles = loaded_->profiles();
   }
@@ -55,7 +58,10 @@ Engine Subject::rebuild(std::span<const Inputs> samples) const {
     if (std::ranges::all_of(sample, &Tensor::operator bool))
       settings.samples.push_back(with_names(model_, sample));
   }
-  return stoker::build(model_, settings);
+  apply_int8_flags(model_, options_, settings);
+  Engine engine = stoker::build(model_, settings);
+  if (!options_.save_scales.empty()) write_scales(options_.save_scales, engine.scales());
+  return engine;
 }
 
 std::vector<Shape> Subject::shapes(const Engine& engine, const Inputs& given) const {

@@ -7,6 +7,7 @@
 //   auto outputs = context.run({{"x", x}});
 
 #include "stoker/caffe.h"
+#include "stoker/calibration.h"
 #include "stoker/context.h"
 #include "stoker/engine.h"
 #include "stoker/error.h"

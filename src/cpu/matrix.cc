@@ -56,6 +56,11 @@ void copy_run(const void* from, DataType from_type, void* to, DataType to_type, 
     std::memcpy(to, from, count * size_of(to_type));
   } else if (from_type == DataType::float32 && to_type == DataType::bfloat16) {
     simd::round_to_bfloat16(static_cast<const float*>(from), static_cast<BFloat*>(to), count);
+  } else if (from_type == DataType::float32 && is_8_bit(to_type)) {
+    simd::saturate_to_bytes(static_cast<const float*>(from), to, to_type, count);
+  } else if (to_type == DataType::float32 &&
+             (is_8_bit(from_type) || from_type == DataType::int32)) {
+    simd::widen_integers(from, from_type, static_cast<float*>(to), count);
   } else {
     convert(from, from_type, to, to_type, count);
   }

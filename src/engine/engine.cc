@@ -6,6 +6,7 @@
 #include "engine/check/ranges.h"
 #include "engine/context_state.h"
 #include "engine/file/engine_file.h"
+#include "engine/int8/scales.h"
 #include "engine/naming.h"
 
 namespace stoker {
@@ -47,7 +48,7 @@ Model kept_finite(const Model& model, std::span<const engine::Literals> samples,
 
 Engine build(const Model& model, const BuildOptions& options) {
   engine::Recipe recipe{model, options.precision, profiles_for(model, options), options.max_batch,
-                        options.metadata};
+                        options.metadata, engine::scales_for(model, options)};
   const std::vector<engine::Literals> samples = engine::sample_literals(recipe, options.samples);
   recipe.model = kept_finite(recipe.model, samples, options);
   const auto state = std::make_shared<Engine::State>(

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "builder/formulas.h"
+#include "engine/int8/quantize.h"
 #include "engine/scratch_uses.h"
 #include "engine/tensors.h"
 #include "ir/bind.h"
@@ -89,6 +90,7 @@ bool engine::must_run_by_row(const Recipe& recipe) {
 
 Engine::State::State(Recipe given, const LoadOptions& options, std::string_view saved)
     : recipe(std::move(given)),
+      computed(engine::quantize(recipe.model, recipe.scales)),
       runs_by_row(engine::must_run_by_row(recipe)),
       ranges(size_ranges(recipe, runs_by_row)),
       inputs(describe_ports(*this, graph().inputs)),

@@ -26,7 +26,7 @@ class [[gnu::visibility("hidden")]] Engine::State {
   /// `saved` is the disposable section of an engine file, or empty.
   State(engine::Recipe given, const LoadOptions& options, std::string_view saved);
 
-  const ir::Graph& graph() const { return recipe.model.state().graph; }
+  const ir::Graph& graph() const { return computed.state().graph; }
   /// Throws if the model doesn't take these shapes.
   engine::Problem pose(std::span<const Shape> shapes) const;
   std::vector<StepInfo> steps(const engine::Problem& problem,
@@ -40,6 +40,8 @@ class [[gnu::visibility("hidden")]] Engine::State {
   Engine converter(DataType from, DataType to) const;
 
   const engine::Recipe recipe;
+  /// The recipe's model, quantised by its scales.
+  const Model computed;
   const bool runs_by_row;
   const std::vector<engine::SizeRange> ranges;
   const std::vector<TensorInfo> inputs, outputs;

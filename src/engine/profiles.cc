@@ -174,6 +174,22 @@ std::vector<Shape> shapes_at(const ir::Graph& graph, std::span<const ir::Port> p
   return shapes;
 }
 
+std::optional<int> batch_symbol(const ir::Graph& graph) {
+  if (graph.inputs.empty() || graph[graph.inputs[0].node].type.rank() == 0) return std::nullopt;
+  const ir::Dim& batch = graph[graph.inputs[0].node].type.shape.front();
+  const std::optional<int> symbol = batch.as_symbol();
+  const auto mentions = [&](const ir::Dim& dim) {
+    return std::ranges::count(dim.symbols(), symbol) > 0;
+  };
+  const auto is_batched = [&](const ir::Port& port) {
+    const ir::Shape& shape = graph[port.node].type.shape;
+    return !shape.empty() && shape.front() == batch && std::ranges::count_if(shape, mentions) == 1;
+  };
+  const bool all = std::ranges::all_of(graph.inputs, is_batched) &&
+                   std::ranges::all_of(graph.outputs, is_batched);
+  return all ? symbol : std::nullopt;
+}
+
 bool is_valid(const ir::Graph& graph, const ir::Sizes& sizes) {
   try {
     return std::ranges::all_of(graph.conditions, [&](const ir::Condition& condition) {

@@ -34,6 +34,9 @@ double distance(const ir::Sizes& a, const ir::Sizes& b);
 std::vector<Shape> shapes_at(const ir::Graph& graph, std::span<const ir::Port> ports,
                              const ir::Sizes& sizes);
 
+/// The symbol that is the first axis of every input and output, and no other axis of one.
+std::optional<int> batch_symbol(const ir::Graph& graph);
+
 /// Whether the model takes inputs of these sizes.
 bool is_valid(const ir::Graph& graph, const ir::Sizes& sizes);
 

@@ -99,13 +99,6 @@ std::vector<Siblings> find_siblings(const Graph& graph) {
   return groups;
 }
 
-/// A stored value, which the rewrite may not have reached yet.
-Value copy_stored(Builder& builder, const Graph& graph, NodeId id) {
-  const Node& node = graph[id];
-  if (node.inputs.empty()) return builder.add(node.op);
-  return builder.add(node.op, {copy_stored(builder, graph, node.inputs[0])});
-}
-
 Value merge(const Graph& graph, const Siblings& layers, Value x) {
   Builder& builder = x.builder();
   const auto joined = [&](int axis, const std::function<Value(const Layer&)>& part_of) {

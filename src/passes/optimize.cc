@@ -59,6 +59,10 @@ std::span<const Rewrite> pipeline() {
       STOKER_REWRITE(fold_spreads),
       STOKER_REWRITE(broadcast_repeats),
       STOKER_REWRITE(hoist_slices),
+      // Quantised products were floats to all of the above.
+      STOKER_REWRITE(simplify_quantization),
+      STOKER_REWRITE(multiply_integers),
+      STOKER_REWRITE(fold_dequantization),
   };
 #undef STOKER_REWRITE
   return kPipeline;

@@ -78,6 +78,12 @@ bool is_stored(const Graph& graph, NodeId id) {
 
 bool is_stored(Value x) { return ir::under_views(x).as<Constant>() != nullptr; }
 
+Value copy_stored(Builder& builder, const Graph& graph, NodeId id) {
+  const Node& node = graph[id];
+  if (node.inputs.empty()) return builder.add(node.op);
+  return builder.add(node.op, {copy_stored(builder, graph, node.inputs[0])});
+}
+
 Value latest_operand(Value x) {
   Value latest;
   for (const Value operand : operands_of(x)) {

@@ -65,6 +65,8 @@ NodeId under_views(const Graph& graph, NodeId id);
 /// Whether it is a Constant or a view of one.
 bool is_stored(const Graph& graph, NodeId id);
 bool is_stored(Value x);
+/// A stored value, which the rewrite may not have reached yet.
+Value copy_stored(Builder& builder, const Graph& graph, NodeId id);
 /// The one value that all of `x`'s elements are known to have.
 inline std::optional<double> uniform(Value x) { return x.builder().uniform(x); }
 /// The operand that is computed last among those that are neither stored nor repeated. A fused

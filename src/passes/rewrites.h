@@ -84,6 +84,17 @@ ir::Graph broadcast_repeats(const ir::Graph& graph);
 /// Where only a Slice of a value is used, such as one token's, computes only that part.
 ir::Graph hoist_slices(const ir::Graph& graph);
 
+/// Quantising becomes a multiplication, a rounding and a Cast, whose saturation stands for a ReLU.
+/// Codes move to the 8-bit type in which their zero point is 0, if there is one.
+ir::Graph simplify_quantization(const ir::Graph& graph);
+
+/// A product of dequantised 8-bit codes, with weights that are 8-bit multiples of a step for each
+/// channel, becomes a product of integers.
+ir::Graph multiply_integers(const ir::Graph& graph);
+
+/// The scales, biases and residuals after an integer product become one multiply-add for each term.
+ir::Graph fold_dequantization(const ir::Graph& graph);
+
 struct Rewrite {
   std::string_view name;
   ir::Graph (*run)(const ir::Graph& graph);

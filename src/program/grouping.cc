@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "passes/rewrite.h"
+
 namespace stoker::program {
 namespace {
 
@@ -15,6 +17,36 @@ struct Rank {
   ir::NodeId anchor = -1;
   auto operator<=>(const Rank&) const = default;
 };
+
+/// Whether it converts its first operand, or scales or shifts that by a constant.
+bool is_adjustment(const ir::Graph& graph, const ir::Node& node) {
+  using enum ir::Function;
+  const auto* map = node.as<ir::Map>();
+  if (map == nullptr) return node.as<ir::Cast>() != nullptr;
+  return (map->function == mul || map->function == add || map->function == sub) &&
+         passes::is_stored(graph, node.inputs[1]);
+}
+
+/// Takes out of the epilogues what only dequantises a value for elementwise work elsewhere. That
+/// work then reads the 8 bits, and no wider copy is stored.
+void release_dequantization(const ir::Graph& graph, std::vector<ir::NodeId>& owners) {
+  std::vector<bool> dequantizes(graph.size());
+  for (ir::NodeId id = 0; id < graph.size(); ++id) {
+    const ir::Node& node = graph[id];
+    if (!is_float(node.type.element) || !is_adjustment(graph, node)) continue;
+    dequantizes[id] = dequantizes[node.inputs[0]] || is_8_bit(graph[node.inputs[0]].type.element);
+  }
+  const passes::Users users(graph);
+  for (ir::NodeId id = graph.size(); id-- > 0;) {
+    const auto works_elsewhere = [&](ir::NodeId user) {
+      return owners[user] != owners[id] && passes::is_elementwise(graph[user]);
+    };
+    if (dequantizes[id] && !users.is_output(id) &&
+        std::ranges::all_of(users.of(id), works_elsewhere)) {
+      owners[id] = -1;
+    }
+  }
+}
 
 }  // namespace
 
@@ -50,6 +82,7 @@ std::vector<ir::NodeId> group_epilogues(const ir::Graph& graph) {
     });
     if (in_place && ++sizes[anchor] <= kLargestEpilogue) owners[id] = anchor;
   }
+  release_dequantization(graph, owners);
   return owners;
 }
 

@@ -22,8 +22,9 @@ namespace {
 const Cases& all_cases() {
   static const Cases cases = [] {
     Cases all;
-    for (const auto family : {elementwise_cases, movement_cases, reduction_cases, row_cases,
-                              product_cases, convolution_cases, attention_cases, scale_cases}) {
+    for (const auto family :
+         {elementwise_cases, movement_cases, reduction_cases, row_cases, product_cases,
+          convolution_cases, integer_cases, attention_cases, scale_cases}) {
       std::ranges::move(family(), std::back_inserter(all));
     }
     return all;

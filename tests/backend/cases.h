@@ -24,6 +24,7 @@ Cases reduction_cases();
 Cases row_cases();
 Cases product_cases();
 Cases convolution_cases();
+Cases integer_cases();
 Cases attention_cases();
 Cases scale_cases();
 

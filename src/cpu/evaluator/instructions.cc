@@ -45,7 +45,10 @@ class Translator {
             [&](const program::Convert& convert) {
               return as(values_[convert.operand], term.type);
             },
-            [&](const program::Anchored&) { return emit(exchange()); },
+            [&](const program::Anchored&) {
+              const int result = emit(exchange());
+              return is_8_bit(term.type) ? as(result, term.type) : result;
+            },
         },
         term.value);
   }

@@ -8,13 +8,23 @@ namespace {
 
 bool computes_in_float32(DataType type) { return type == DataType::float32 || is_half(type); }
 
+/// Whether it is a product of 8-bit operands that oneDNN takes.
+bool multiplies_bytes(const program::Stage& stage) {
+  const bool by_matrix = stage.as<ir::MatMul>() && stage.operands[1].shape.size() == 2;
+  return (by_matrix || stage.as<ir::Conv>()) && is_8_bit(stage.operands[0].terms.back().type) &&
+         stage.epilogue.terms.front().type == DataType::int32;
+}
+
 /// Whether an anchor has a kernel of its own for this type and rank.
 bool is_fast(const program::Stage& stage) {
   const program::Expression& first = stage.operands.front();
   const size_t rank = first.shape.size();
   if (stage.as<ir::Conv>() && (rank < 3 || rank > kMostSpatialAxes + 2)) return false;
   if (stage.as<ir::Pool>() && rank < 3) return false;
-  return computes_in_float32(first.terms.back().type);
+  const DataType type = first.terms.back().type;
+  const auto* pool = stage.as<ir::Pool>();
+  const bool picks_bytes = pool && pool->combine == ir::Combine::max && is_8_bit(type);
+  return computes_in_float32(type) || multiplies_bytes(stage) || picks_bytes;
 }
 
 std::unique_ptr<Kernel> choose(const Binding& binding, const program::Stage& stage) {
@@ -27,6 +37,9 @@ std::unique_ptr<Kernel> choose(const Binding& binding, const program::Stage& sta
   if (stage.as<ir::TopK>()) return make_top_k(binding, stage);
   if (stage.as<ir::Conv>()) {
     if (const auto product = as_product(stage, binding.sizes)) return choose(binding, *product);
+  }
+  if (multiplies_bytes(stage)) return make_convolution(binding, stage);
+  if (stage.as<ir::Conv>()) {
     if (auto winograd = try_winograd(binding, stage)) return winograd;
     if (auto linear = try_linear(binding, stage)) return linear;
     return make_convolution(binding, stage);

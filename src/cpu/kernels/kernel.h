@@ -41,7 +41,8 @@ program::FusionRules fusion_rules();
 /// The kernels that together run a stage.
 Kernels make_kernels(const Binding& binding, const program::Stage& stage);
 
-// One for each kind of stage. Those with an anchor compute in float32.
+// One for each kind of stage. Those with an anchor compute in float32, except that
+// `make_convolution` also takes 8-bit operands.
 
 std::unique_ptr<Kernel> make_map(const Binding& binding, const program::Stage& stage);
 std::unique_ptr<Kernel> make_reduction(const Binding& binding, const program::Stage& stage);

@@ -33,8 +33,20 @@ typename Primitive::primitive_desc describe(const Arguments&... arguments) {
 #endif
 }
 
-dnnl::memory::data_type operand_type(const Geometry& geometry) {
-  return geometry.type == DataType::bfloat16 ? dnnl::memory::data_type::bf16 : kSingle;
+dnnl::memory::data_type onednn_type(DataType type) {
+  using enum dnnl::memory::data_type;
+  switch (type) {
+    case DataType::bfloat16: return bf16;
+    case DataType::int8: return s8;
+    case DataType::uint8: return u8;
+    case DataType::int32: return s32;
+    default: return kSingle;
+  }
+}
+
+bool has_instructions(dnnl::cpu_isa set) {
+  const auto needed = static_cast<unsigned>(set);
+  return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & needed) == needed;
 }
 
 Extents with_axes(Extents first, const Geometry& geometry, int64_t Axis::* field) {
@@ -79,9 +91,10 @@ Layout bias_layout(const Geometry& g) {
 }
 
 dnnl::primitive_desc describe_kernel(const Geometry& g) {
-  const Layout input = image_layout(g, g.channels, &Axis::input, operand_type(g));
-  const Layout output = image_layout(g, g.features, &Axis::output, kSingle);
-  const Layout weights(weight_extents(g), operand_type(g), Tag::any);
+  const Layout input = image_layout(g, g.channels, &Axis::input, onednn_type(g.type));
+  const Layout output = image_layout(g, g.features, &Axis::output, onednn_type(g.sum_type()));
+  const Layout weights(weight_extents(g), onednn_type(is_8_bit(g.type) ? DataType::int8 : g.type),
+                       Tag::any);
   const Layout bias = bias_layout(g);
   if (g.axes.empty()) return describe<dnnl::matmul>(input, weights, bias, output);
 
@@ -178,7 +191,7 @@ const void* Convolver::pack(PackedWeights& weights,
 }
 
 void Convolver::run(Worker& worker, const void* input, const void* packed, const float* bias,
-                    float* output) const {
+                    void* output) const {
   guarded("run a kernel", [&] {
     State::Call& call = state_->calls[worker.number];
     if (!call.stream) call = state_->make_call();
@@ -204,9 +217,11 @@ void multiply(const Matrix& a, const Matrix& b, const Matrix& out, float scale) 
   });
 }
 
-bool has_fast_bfloat16() {
-  const auto needed = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_bf16);
-  return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & needed) == needed;
+bool has_fast_bfloat16() { return has_instructions(dnnl::cpu_isa::avx512_core_bf16); }
+
+bool has_exact_bytes() {
+  return has_instructions(dnnl::cpu_isa::avx512_core_vnni) ||
+         dnnl::get_effective_cpu_isa() == dnnl::cpu_isa::avx2_vnni;
 }
 
 }  // namespace stoker::cpu

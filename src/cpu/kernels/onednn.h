@@ -39,7 +39,7 @@ class Convolver {
   /// float32: [features, window..., channels / groups], or [channels, features].
   const void* pack(PackedWeights& weights, const std::function<const float*()>& read) const;
   void run(Worker& worker, const void* input, const void* packed, const float* bias,
-           float* output) const;
+           void* output) const;
 
  private:
   struct State;
@@ -51,5 +51,9 @@ void multiply(const Matrix& a, const Matrix& b, const Matrix& out, float scale =
 
 /// Whether the processor multiplies bfloat16 faster than float32.
 bool has_fast_bfloat16();
+
+/// Whether it multiplies any 8-bit input exactly. Without VNNI, pairs of products saturate in 16
+/// bits, which only unsigned inputs of at most 128 never do.
+bool has_exact_bytes();
 
 }  // namespace stoker::cpu

@@ -21,9 +21,11 @@ struct Axis {
 struct Geometry {
   int64_t images, channels, features, groups = 1;
   std::vector<Axis> axes;
-  /// Of the input and the weights. Sums and results are float32.
+  /// Of the input. The weights have it too, or are int8 if it has 8 bits.
   DataType type = DataType::float32;
   bool has_bias = false;
+
+  DataType sum_type() const { return is_8_bit(type) ? DataType::int32 : DataType::float32; }
 
   /// The product of one field over the axes, such as the input's pixels.
   int64_t volume(int64_t Axis::* field) const {

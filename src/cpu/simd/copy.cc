@@ -64,6 +64,47 @@ int64_t round_vectors(const float* from, BFloat* to, int64_t count) {
   return i;
 }
 
+template <class Byte>
+int64_t saturate_vectors_to(const float* from, Byte* to, int64_t count) {
+  const hn::RebindToSigned<Floats> words;
+  const hn::Rebind<Byte, Floats> bytes;
+  const Vector low = hn::Set(kFloats, std::numeric_limits<Byte>::min());
+  const Vector high = hn::Set(kFloats, std::numeric_limits<Byte>::max());
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    const Vector x = Whole{}.load(from + i);
+    const Vector limited = hn::Clamp(hn::IfThenZeroElse(hn::IsNaN(x), x), low, high);
+    hn::StoreU(hn::DemoteTo(bytes, hn::ConvertTo(words, limited)), bytes, to + i);
+  }
+  return i;
+}
+
+int64_t saturate_vectors(const float* from, void* to, DataType type, int64_t count) {
+  return type == DataType::int8 ? saturate_vectors_to(from, static_cast<int8_t*>(to), count)
+                                : saturate_vectors_to(from, static_cast<uint8_t*>(to), count);
+}
+
+template <class Integer>
+int64_t widen_vectors_of(const void* from, float* to, int64_t count) {
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    const auto x = hn::LoadU(hn::Rebind<Integer, Floats>(), static_cast<const Integer*>(from) + i);
+    if constexpr (sizeof(Integer) == sizeof(float)) {
+      hn::StoreU(hn::ConvertTo(kFloats, x), kFloats, to + i);
+    } else {
+      const auto words = hn::PromoteTo(hn::RebindToSigned<Floats>(), x);
+      hn::StoreU(hn::ConvertTo(kFloats, words), kFloats, to + i);
+    }
+  }
+  return i;
+}
+
+int64_t widen_vectors(const void* from, DataType type, float* to, int64_t count) {
+  if (type == DataType::int8) return widen_vectors_of<int8_t>(from, to, count);
+  if (type == DataType::uint8) return widen_vectors_of<uint8_t>(from, to, count);
+  return widen_vectors_of<int32_t>(from, to, count);
+}
+
 }  // namespace
 }  // namespace stoker::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -74,6 +115,8 @@ namespace {
 
 HWY_EXPORT(transpose_blocks);
 HWY_EXPORT(round_vectors);
+HWY_EXPORT(saturate_vectors);
+HWY_EXPORT(widen_vectors);
 
 }  // namespace
 
@@ -84,6 +127,17 @@ Tile transpose_most(const Matrix& from, const Matrix& to) {
 void round_to_bfloat16(const float* from, BFloat* to, int64_t count) {
   const int64_t done = HWY_DYNAMIC_DISPATCH(round_vectors)(from, to, count);
   for (int64_t i = done; i < count; ++i) to[i] = BFloat(from[i]);
+}
+
+void saturate_to_bytes(const float* from, void* to, DataType type, int64_t count) {
+  const int64_t done = HWY_DYNAMIC_DISPATCH(saturate_vectors)(from, to, type, count);
+  convert(from + done, DataType::float32, static_cast<std::byte*>(to) + done, type, count - done);
+}
+
+void widen_integers(const void* from, DataType type, float* to, int64_t count) {
+  const int64_t done = HWY_DYNAMIC_DISPATCH(widen_vectors)(from, type, to, count);
+  convert(static_cast<const std::byte*>(from) + done * size_of(type), type, to + done,
+          DataType::float32, count - done);
 }
 
 }  // namespace stoker::cpu::simd

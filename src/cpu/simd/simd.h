@@ -37,6 +37,9 @@ void ramp(const Ramp& ramp, const Matrix& x, const Matrix& out);
 /// few rows and columns, and returns the part of `from` that it did.
 Tile transpose_most(const Matrix& from, const Matrix& to);
 void round_to_bfloat16(const float* from, BFloat* to, int64_t count);
+/// As Cast does, to int8 or uint8, and from those or int32.
+void saturate_to_bytes(const float* from, void* to, DataType type, int64_t count);
+void widen_integers(const void* from, DataType type, float* to, int64_t count);
 
 /// What combining nothing gives.
 float identity(ir::Combine combine);

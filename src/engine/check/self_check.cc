@@ -16,23 +16,6 @@ constexpr size_t kMostWeightBytes = size_t{1} << 30;
 /// An odd number, so that a row taken from a power of two away is noticed.
 constexpr int64_t kDistinctRows = 3;
 
-/// The symbol that is the first axis of every input and output, and no other axis of one.
-std::optional<int> batch_symbol(const ir::Graph& graph) {
-  if (graph.inputs.empty() || graph[graph.inputs[0].node].type.rank() == 0) return std::nullopt;
-  const ir::Dim& batch = graph[graph.inputs[0].node].type.shape.front();
-  const std::optional<int> symbol = batch.as_symbol();
-  const auto mentions = [&](const ir::Dim& dim) {
-    return std::ranges::count(dim.symbols(), symbol) > 0;
-  };
-  const auto is_batched = [&](const ir::Port& port) {
-    const ir::Shape& shape = graph[port.node].type.shape;
-    return !shape.empty() && shape.front() == batch && std::ranges::count_if(shape, mentions) == 1;
-  };
-  const bool all = std::ranges::all_of(graph.inputs, is_batched) &&
-                   std::ranges::all_of(graph.outputs, is_batched);
-  return all ? symbol : std::nullopt;
-}
-
 class Check {
  public:
   Check(const Comparison& comparison, const program::Backend& backend, const ir::Sizes& sizes)

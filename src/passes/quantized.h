@@ -1,0 +1,31 @@
+#pragma once
+
+#include "passes/rewrite.h"
+
+// What the rewrites of quantised graphs share.
+
+namespace stoker::passes {
+
+/// With fewer channels than this, integer kernels would mostly multiply padding.
+inline constexpr int64_t kLeastIntegerChannels = 16;
+/// A longer sum of 8-bit products could overflow 32 bits.
+inline constexpr int64_t kMostIntegerDepth = 1 << 15;
+
+/// A MatMul by a stored matrix, or a Conv of one group with stored weights that isn't transposed.
+bool is_weighted_product(const Graph& graph, NodeId id);
+
+/// For each node, whether it is one that passes `test` or is computed from such a one.
+std::vector<bool> descendants(const Graph& graph, const std::function<bool(const Node&)>& test);
+
+/// Floats that are `codes * scale + shift`, where the codes have 8 bits.
+struct Dequantized {
+  Value codes;
+  double scale = 1, shift = 0;
+
+  /// Looks through scalar arithmetic, and through data movement, which it applies to the codes.
+  static std::optional<Dequantized> of(Value x);
+  /// The code that stands for 0, if one does.
+  std::optional<double> zero() const;
+};
+
+}  // namespace stoker::passes
