@@ -15,6 +15,18 @@ bool multiplies_bytes(const program::Stage& stage) {
          stage.epilogue.terms.front().type == DataType::int32;
 }
 
+/// Some of oneDNN's convolutions pass their sums through float32. Past 2^24 that rounds them, which
+/// shows only if they are an output as integers.
+bool shows_long_sums(const Binding& binding, const program::Stage& stage) {
+  const program::Expression& weights = stage.operands[1];
+  const auto is_shown = [&](const program::Store& store) {
+    const program::Buffer& buffer = binding.program.buffers[store.access.buffer];
+    return buffer.kind == program::Buffer::Kind::output && buffer.type == DataType::int32;
+  };
+  return stage.as<ir::Conv>() && std::ranges::any_of(stage.epilogue.stores, is_shown) &&
+         binding.count(weights, 1, weights.shape.size()) * UINT8_MAX * -INT8_MIN > 1 << 24;
+}
+
 /// Whether an anchor has a kernel of its own for this type and rank.
 bool is_fast(const program::Stage& stage) {
   const program::Expression& first = stage.operands.front();
@@ -38,7 +50,9 @@ std::unique_ptr<Kernel> choose(const Binding& binding, const program::Stage& sta
   if (stage.as<ir::Conv>()) {
     if (const auto product = as_product(stage, binding.sizes)) return choose(binding, *product);
   }
-  if (multiplies_bytes(stage)) return make_convolution(binding, stage);
+  if (multiplies_bytes(stage)) {
+    return (shows_long_sums(binding, stage) ? make_fallback : make_convolution)(binding, stage);
+  }
   if (stage.as<ir::Conv>()) {
     if (auto winograd = try_winograd(binding, stage)) return winograd;
     if (auto linear = try_linear(binding, stage)) return linear;
