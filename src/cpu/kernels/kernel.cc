@@ -1,5 +1,6 @@
 #include "cpu/kernels/kernel.h"
 
+#include "cpu/kernels/by_rows.h"
 #include "cpu/kernels/rewrites.h"
 #include "cpu/kernels/weights.h"
 
@@ -41,12 +42,18 @@ bool is_fast(const program::Stage& stage) {
 
 std::unique_ptr<Kernel> choose(const Binding& binding, const program::Stage& stage) {
   if (!stage.anchor) return make_map(binding, stage);
+  if (const DataType type = stage.operands[0].terms.back().type; has_row_type(type)) {
+    if (stage.as<ir::TopK>()) return make_top_k(binding, stage);
+    if (stage.as<ir::Suppress>()) return make_suppression(binding, stage);
+    if (stage.as<ir::PrefixScan>()) return make_prefix_scan(binding, stage);
+    if (stage.as<ir::Scatter>()) return make_scatter(binding, stage);
+    if (stage.as<ir::Reduce>() && !is_float(type)) return make_integer_reduction(binding, stage);
+  }
   if (!is_fast(stage)) return make_fallback(binding, stage);
   if (stage.as<ir::Reduce>()) return make_reduction(binding, stage);
   if (stage.as<ir::Attention>()) return make_attention(binding, stage);
   if (stage.as<ir::Pool>()) return make_pool(binding, stage);
   if (stage.as<ir::Recurrence>()) return make_recurrence(binding, stage);
-  if (stage.as<ir::TopK>()) return make_top_k(binding, stage);
   if (stage.as<ir::Conv>()) {
     if (const auto product = as_product(stage, binding.sizes)) return choose(binding, *product);
   }

@@ -50,7 +50,6 @@ std::unique_ptr<Kernel> make_pool(const Binding& binding, const program::Stage& 
 std::unique_ptr<Kernel> make_attention(const Binding& binding, const program::Stage& stage);
 /// A Softmax or Normalize over trailing axes.
 std::unique_ptr<Kernel> make_row_function(const Binding& binding, const program::Stage& stage);
-std::unique_ptr<Kernel> make_top_k(const Binding& binding, const program::Stage& stage);
 std::unique_ptr<Kernel> make_recurrence(const Binding& binding, const program::Stage& stage);
 /// Any MatMul.
 std::unique_ptr<Kernel> make_product(const Binding& binding, const program::Stage& stage);
@@ -60,6 +59,15 @@ std::unique_ptr<Kernel> make_convolution(const Binding& binding, const program::
 std::unique_ptr<Kernel> try_winograd(const Binding& binding, const program::Stage& stage);
 /// Null unless the stage is a float32 MatMul by a constant matrix, or a Conv that is faster as one.
 std::unique_ptr<Kernel> try_linear(const Binding& binding, const program::Stage& stage);
+
+// These take each type that `has_row_type`.
+
+std::unique_ptr<Kernel> make_top_k(const Binding& binding, const program::Stage& stage);
+std::unique_ptr<Kernel> make_suppression(const Binding& binding, const program::Stage& stage);
+std::unique_ptr<Kernel> make_prefix_scan(const Binding& binding, const program::Stage& stage);
+std::unique_ptr<Kernel> make_scatter(const Binding& binding, const program::Stage& stage);
+std::unique_ptr<Kernel> make_integer_reduction(const Binding& binding, const program::Stage& stage);
+
 /// Any anchor on any type, as the reference computes it.
 std::unique_ptr<Kernel> make_fallback(const Binding& binding, const program::Stage& stage);
 
