@@ -55,3 +55,10 @@ def test_cpp(code: str) -> None:
 def test_the_readme_shows_the_cpp_example() -> None:
     assert code_blocks(README, "cpp") == [(ROOT / "examples" / "classify.cc").read_text()]
     assert subprocess.check_output([BUILD / "bin" / "classify"]) == b"7\n"
+
+
+def test_the_contributors_guide_quotes_the_code() -> None:
+    code = "".join(file.read_text() for file in (ROOT / "src").rglob("*.cc"))
+    quotes = code_blocks(ROOT / "CONTRIBUTING.md", "cpp")
+    assert quotes
+    assert [quote for quote in quotes if quote not in code] == []
