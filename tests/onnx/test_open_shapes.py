@@ -137,6 +137,13 @@ CASES = {
         all, h, last = LSTM<hidden_size = 3, direction = "bidirectional">(x, w_x, w_h, w_b, n)
         y = Add(all, last)""",
     ),
+    "gru_both_ways": (
+        18,
+        f"{SERIES}, float[2, 9, 4] w_x, float[2, 9, 3] w_h, float[2, 18] w_b",
+        """all, last = GRU<hidden_size = 3, direction = "bidirectional",
+                           linear_before_reset = 1>(x, w_x, w_h, w_b)
+        y = Add(all, last)""",
+    ),
     "gru_backwards": (
         18,
         f"{SERIES}, float[1, 9, 4] w_x, float[1, 9, 3] w_h, float[1, 18] w_b",
