@@ -85,6 +85,11 @@ Cases reduction_cases() {
        [](Network& net) -> Outputs {
          return {pool(Combine::max, net.normal({2, 15, 14, 24}) - 2, {.size = 3, .stride = 2})};
        }},
+      {"pool_planar",
+       [](Network& net) -> Outputs {
+         const Value x = move_axis(net.normal({2, 7, 9, 11}), 1, -1);
+         return {move_axis(pool(Combine::sum, x, {.size = 3, .stride = 2}), -1, 1)};
+       }},
       {"pool_other_kinds",
        [](Network& net) -> Outputs {
          const Square uneven{.size = 2, .dilation = 2, .before = 0, .after = 1};

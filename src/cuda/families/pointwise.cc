@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <bit>
 #include <numeric>
 
+#include "base/math.h"
 #include "cuda/families/families.h"
 
 namespace stoker::cuda {
@@ -31,6 +33,20 @@ std::optional<int> crossing_axis(const Site& site, const program::Expression& co
   return std::nullopt;
 }
 
+/// Whether each lane of a vector would need an access of its own. Then neighbouring threads may do
+/// better to take neighbouring elements.
+bool splits_vectors(const program::Expression& code, int width) {
+  const auto is_split = [&](const program::Access& access) {
+    return access.index.strides.back() != 0 &&
+           !program::has_aligned_rows(code.shape, access.index, width);
+  };
+  return std::ranges::any_of(code.stores, is_split, &program::Store::access) ||
+         std::ranges::any_of(code.terms, [&](const program::Term& term) {
+           const auto* load = term.as<program::Load>();
+           return load != nullptr && (is_split(load->access) || !load->lookups.empty());
+         });
+}
+
 Kernel generate(const Site& site, program::Expression code, int width) {
   KernelWriter writer(site, KernelWriter::Sizes::baked);
   const int rank = static_cast<int>(code.shape.size());
@@ -41,10 +57,13 @@ Kernel generate(const Site& site, program::Expression code, int width) {
     std::rotate(order.begin() + *crossing, order.begin() + *crossing + 1, order.end() - 1);
     code = program::transposed(std::move(code), order);
   }
-  const int run = crossing && site.typical(code.shape.back()) > width ? 2 : 1;
+  const auto row_vectors = static_cast<uint64_t>(ceil_div(site.typical(code.shape.back()), width));
+  const auto run = static_cast<int>(
+      crossing ? std::min<uint64_t>(std::bit_ceil(row_vectors), width > 1 ? 4 : 8) : 1);
   const Dim row_runs = ir::ceil_div(code.shape.back(), int64_t{width} * run);
   const Dim vectors = ir::product(std::span(code.shape).first(rank - 1)) * row_runs * run;
-  const int repeats = site.typical(vectors) > int64_t{4096} * site.target().multiprocessors ? 4 : 1;
+  const bool is_long = site.typical(vectors) > int64_t{4096} * site.target().multiprocessors;
+  const int repeats = !is_long ? 1 : width > 1 ? 4 : 8;
   writer.constant("kRepeats", repeats);
   writer.constant("kRun", run);
   writer.integer(vectors, "vectors");
@@ -65,8 +84,11 @@ void offer_pointwise(const Site& site, Choices& choices) {
   const program::Expression code = in_store_order(site, stage->epilogue);
   int width = natural_width(site, code);
   while (width > 1 && width / 2 >= site.typical(code.shape.back())) width /= 2;
-  choices.push_back(
-      {fmt::format("pointwise x{}", width), 0, [=] { return generate(site, code, width); }});
+  for (; width > 0; width /= 2) {
+    choices.push_back({fmt::format("pointwise x{}", width), choices.empty() ? 0.0 : 1.0,
+                       [=] { return generate(site, code, width); }});
+    if (!splits_vectors(code, width)) break;
+  }
 }
 
 }  // namespace stoker::cuda

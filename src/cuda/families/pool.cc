@@ -14,7 +14,9 @@ Kernel generate(const Site& site, const program::Stage& stage) {
   const int width = natural_width(site, in);
   const Dim pixels = ir::product({shape.begin(), shape.end() - 1});
   const Dim row_vectors = ir::ceil_div(shape.back(), width);
-  writer.integer(pixels, "pixels");
+  writer.constant("kIsPlanar", contiguous_axis(in) + 1 < shape.size());
+  writer.integer(pixels * row_vectors, "vectors");
+  writer.divisor(pixels, "pixels");
   writer.divisor(row_vectors, "row_vectors");
   write_window(writer, pool.window, {}, in.shape, shape);
   write_functor(writer, "In", {in, std::vector<int>(shape.size(), 1), width});

@@ -8,10 +8,14 @@ template <class Combine, class Window, class In, class Out, class P>
 DEVICE void pool(const P& p) {
   using Index = typename P::Index;
   begin_step(p);
-  Index pixel = Index(swept(p, blockIdx.x, gridDim.x)) * P::kThreads + threadIdx.x;
-  const Index channel = peel(pixel, p.row_vectors) * In::kWidth;
+  const Index vector = Index(swept(p, blockIdx.x, gridDim.x)) * P::kThreads + threadIdx.x;
+  // Neighbouring threads go the way that the input's memory does.
+  Index outer = vector;
+  const Index inner = P::kIsPlanar ? peel(outer, p.pixels) : peel(outer, p.row_vectors);
+  const Index pixel = P::kIsPlanar ? inner : outer;
+  const Index channel = (P::kIsPlanar ? outer : inner) * In::kWidth;
   wait_for_inputs(p);
-  if (pixel >= p.pixels) return;
+  if (vector >= p.vectors) return;
 
   // Taps go in batches whose loads are all in flight at once.
   constexpr int kBatch = Window::kTaps <= 25 ? Window::kTaps : 8;
