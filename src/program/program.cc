@@ -71,6 +71,7 @@ Work work_of(const Program& program, const Step& step, const ir::Sizes& sizes) {
   };
   const auto type_of = [&](const Access& access) { return program.buffers[access.buffer].type; };
 
+  const std::vector<BufferId> written = writes(step);
   Work work;
   for (const Stage& stage : step.stages) {
     work.operations += operations(stage, sizes);
@@ -81,6 +82,7 @@ Work work_of(const Program& program, const Step& step, const ir::Sizes& sizes) {
     const bool has_weights = stage.operands.size() == 2 && stage.operands[0].plain() != nullptr;
     const Access* weights = has_weights ? stage.operands[1].plain() : nullptr;
     for_each_load(stage, [&](const Shape& shape, const Load& load) {
+      if (std::ranges::binary_search(written, load.access.buffer)) return;
       work.bytes += bytes(
           shape, load, type_of(&load.access == weights ? *stage.operands[0].plain() : load.access));
     });

@@ -135,6 +135,26 @@ Cases attention_cases() {
          const Value x = net.normal({2, 100, 16});
          return {self_attention(x, 2, 64, key_mask(net, 2, 100))};
        }},
+      {"attention_padded_batch",
+       [](Network& net) -> Outputs {
+         // The sequences end early, at once, and late after a hidden start.
+         const Value place = iota(net, 400);
+         const Value first = net.repeating({3, 1, 1, 1}, int64, {0, 0, 270});
+         const Value end = net.repeating({3, 1, 1, 1}, int64, {70, 0, 399});
+         const Value visible = map(Function::bit_and, {map(Function::less_equal, {first, place}),
+                                                       map(Function::less, {place, end})});
+         const Value x = net.normal({3, 400, 16});
+         return {
+             self_attention(x, 2, 64, hide_unless(visible, std::numeric_limits<float>::lowest()))};
+       }},
+      {"attention_short_sequences",
+       [](Network& net) -> Outputs {
+         const Value x = linear(net.normal({net.symbol("batch"), 49, 16}), 96);
+         const Value y = linear(net.normal({5, 120, 16}), 128);
+         return {self_attention(layer_norm(x), 3, 32, net.weights({3, 49, 49})),
+                 self_attention(layer_norm(y), 2, 64, causal_mask(net, 120))};
+       },
+       {{7}, {1}, {0}}},
       {"attention_causal_open",
        [](Network& net) -> Outputs {
          const Dim length = net.symbol("length");

@@ -146,6 +146,16 @@ Cases convolution_cases() {
        }},
       {"conv_stem", stem},
       {"conv_bottlenecks", bottlenecks},
+      {"conv_bottleneck_chain",
+       [](Network& net) -> Outputs {
+         const Value image = net.normal({net.symbol("batch"), 13, 12, 16});
+         Value x = relu(conv(image, 256) + conv(relu(conv(image, 64, {.size = 3})), 256));
+         for (const int64_t narrow : {64, 128, 96}) {
+           x = relu(x + conv(relu(conv(relu(conv(x, narrow)), narrow, {.size = 3})), 256));
+         }
+         return {x};
+       },
+       {{5}, {1}, {0}}},
       {"conv_inverted_residual", inverted_residual},
       {"conv_split_and_merge", split_and_merge},
       {"conv_open_image",

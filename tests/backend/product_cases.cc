@@ -14,6 +14,12 @@ Case dense(int64_t m, int64_t k, int64_t n) {
 
 Cases product_cases() {
   return {
+      {"product_many_tiles",
+       [](Network& net) -> Outputs {
+         const Value x = linear(net.normal({700, 16}), 384);
+         const Value y = layer_norm(x + linear(gelu(linear(x, 512)), 384));
+         return {y + linear(y, 384)};
+       }},
       dense(1, 512, 1000),
       dense(128, 128, 256),
       dense(50, 147, 85),

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstring>
 #include <numeric>
@@ -10,8 +11,19 @@
 namespace stoker::cuda {
 namespace {
 
-int64_t interleaved(int64_t i, int64_t width) {
-  return i - i % (4 * width) + i % width / 2 * 8 + i / width % 4 * 2 + i % 2;
+/// Where an element goes if four lanes, which take `run` elements in turn, are to get `width`
+/// adjacent ones each.
+int64_t interleaved(int64_t i, int64_t width, int64_t run) {
+  return i - i % (4 * width) + (i % width / run * 4 + i / width % 4) * run + i % run;
+}
+
+Bytes cut_into_blocks(const Bytes& matrix, int64_t rows, int64_t block_rows) {
+  const int64_t words = static_cast<int64_t>(matrix.size) / rows / 8;
+  const std::shared_ptr<std::byte> blocks = allocate_bytes(matrix.size);
+  copy_strided(matrix.data.get(),
+               std::array<int64_t, 4>{rows / block_rows, words / 2, block_rows, 2},
+               std::array<int64_t, 4>{block_rows * words, 2, words, 1}, 8, blocks.get());
+  return {blocks, matrix.size};
 }
 
 /// Every piece has its float's sign, and is zero only if that is, so that an infinity times the
@@ -81,10 +93,10 @@ Weights Weights::extended(int64_t extent) const {
 }
 
 std::string Weights::layout_key() const {
-  return fmt::format("{} {} [{}] [{}] {} [{}] {} {} {} {} {} {}", name_of(source.type), offset,
+  return fmt::format("{} {} [{}] [{}] {} [{}] {} {} {} {} {} {} {}", name_of(source.type), offset,
                      fmt::join(shape, ","), fmt::join(strides, ","), name_of(type),
                      fmt::join(packed_strides, ","), rows, pitch, interleave_rows, interleave_depth,
-                     lane_width, in_pieces);
+                     lane_width, in_pieces, block_rows);
 }
 
 Bytes Weights::dense() const {
@@ -112,15 +124,17 @@ Bytes Weights::pack() const {
     for (size_t axis = shape.size() - 1; axis-- > 0; rest /= shape[axis]) {
       place += rest % shape[axis] * packed_strides[axis];
     }
-    const int64_t row = interleave_rows ? interleaved(place / pitch, lane_width) : place / pitch;
+    const int64_t row = interleave_rows ? interleaved(place / pitch, lane_width, 2) : place / pitch;
     std::byte* to = packed.get() + row * pitch * size;
     const std::byte* from = view.data.get() + index * length * size_of(source.type);
     convert(from, source.type, interleave_depth ? run.data() : to + place % pitch * size, type,
             length);
     for (int64_t i = 0; interleave_depth && i < length; ++i) {
-      std::memcpy(to + interleaved(place % pitch + i, 8) * size, &run[i * size], size);
+      std::memcpy(to + interleaved(place % pitch + i, size == 1 ? 16 : 8, size == 1 ? 4 : 2) * size,
+                  &run[i * size], size);
     }
   }
+  if (block_rows > 0) return cut_into_blocks({packed, bytes}, rows, block_rows);
   return in_pieces ? cut_into_pieces({packed, bytes}) : Bytes{packed, bytes};
 }
 

@@ -20,6 +20,8 @@ struct Weights {
   int lane_width = 8;
   /// Whether each run of 32 floats becomes three runs of bfloat16, which add up to them.
   bool in_pieces = false;
+  /// If not 0, each block of so many rows has 16 bytes of every row, then the next 16, and so on.
+  int64_t block_rows = 0;
 
   /// A whole constant, unchanged.
   static Weights whole(const ir::Literal& source);

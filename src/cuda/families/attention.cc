@@ -2,62 +2,25 @@
 #include <set>
 
 #include "base/math.h"
-#include "cuda/families/product.h"
+#include "cuda/families/attention_problem.h"
 
 namespace stoker::cuda {
 namespace {
 
-struct Problem {
-  const program::Stage* stage;
-  Arithmetic arithmetic;
-  Dim heads, queries, keys;
-  int key_size, value_size;
-  /// Whether softmax weights must keep more bits than 16-bit operands have.
-  bool has_precise_weights;
-
-  /// Whether each float is multiplied as two of TF32, which keep 22 of its bits.
-  bool keeps_rest() const { return !arithmetic.on_tensor_cores; }
-  bool is_biased() const { return stage->operands.size() == 4; }
-  bool has_row_bias() const {
-    return is_biased() &&
-           std::ranges::any_of(stage->operands[3].indices(),
-                               [](const program::Affine* index) { return index->strides[2] != 0; });
-  }
-  Dim blocks(int tile) const {
-    return stage->epilogue.shape[0] * heads * ir::ceil_div(queries, tile);
-  }
-};
-
 /// Writes what both kernels need, and returns their template arguments.
-std::string describe(KernelWriter& writer, const Problem& problem, int queries, int keys) {
-  const ir::Attention& attention = *problem.stage->as<ir::Attention>();
+std::string describe(KernelWriter& writer, const AttentionProblem& problem, int queries, int keys) {
   writer.alias("Operand", problem.keeps_rest() ? "tfloat32" : problem.arithmetic.operand_name());
   const Dim& groups = problem.stage->operands[1].shape[1];
   writer.constant("kGroupSize",
                   groups == problem.heads ? 1 : problem.heads.value() / groups.value());
-  writer.constant("kCausal", problem.stage->is_causal);
-  writer.constant("kKeys", keys);
-  writer.constant("kWeightParts", problem.has_precise_weights ? 2 : 1);
-  writer.constant("kBiasesKeys", problem.is_biased() && !problem.has_row_bias());
-  writer.constant("kHasWholeTiles",
-                  problem.keys.is_multiple_of(keys) && problem.keys.is_at_least(1));
-  writer.constant("kKeySize", problem.key_size);
-  writer.constant("kValueSize", problem.value_size);
-  writer.constant("kScale", fmt::format("float({})", attention.scale));
-  writer.constant("kZeroesMaskedRows", attention.zero_masked_rows);
-  writer.integer(problem.queries, "queries");
-  writer.integer(problem.keys, "keys");
   writer.divisor(problem.heads, "heads");
   writer.divisor(ir::ceil_div(problem.queries, queries), "query_tiles");
-  if (problem.is_biased())
-    write_functor(writer, "Bias", {problem.stage->operands[3], {1, 1, 1, 1}, 2});
-  write_functor(writer, "Out", {problem.stage->epilogue, {1, 1, 1, 1}, 8});
-  return problem.is_biased() ? "Bias, Out" : "None, Out";
+  return problem.write(writer, keys);
 }
 
 constexpr std::string_view kOperandNames = "qkv";
 
-int mma_shared_bytes(const Problem& problem, int warps, int keys) {
+int mma_shared_bytes(const AttentionProblem& problem, int warps, int keys) {
   const auto pitch = [&](int size) {
     return round_up(size * static_cast<int64_t>(size_of(problem.arithmetic.element)), 32) + 16;
   };
@@ -66,7 +29,7 @@ int mma_shared_bytes(const Problem& problem, int warps, int keys) {
   return static_cast<int>(stage + std::max(stage, 16 * key_pitch * warps));
 }
 
-Kernel generate_mma(const Site& site, const Problem& problem, int warps, int keys) {
+Kernel generate_mma(const Site& site, const AttentionProblem& problem, int warps, int keys) {
   KernelWriter writer(site, KernelWriter::Sizes::baked);
   const std::string functors = describe(writer, problem, 16 * warps, keys);
   writer.constant("kKeepsRest", problem.keeps_rest());
@@ -86,7 +49,7 @@ Kernel generate_mma(const Site& site, const Problem& problem, int warps, int key
 
 /// How many blocks of the Hopper kernel share a multiprocessor, and the stages that each then has.
 struct Occupancy {
-  Occupancy(const Site& site, const Problem& problem, int groups, int keys) {
+  Occupancy(const Site& site, const AttentionProblem& problem, int groups, int keys) {
     const int64_t key_slabs = ceil_div(problem.key_size, 64);
     const int64_t value_slabs = ceil_div(problem.value_size, 64);
     const int64_t registers = 32 * value_slabs + (problem.has_row_bias() ? keys : keys / 2) +
@@ -108,7 +71,7 @@ struct Occupancy {
   int64_t resident, stages = 0, shared_bytes = 0;
 };
 
-Kernel generate_wgmma(const Site& site, const Problem& problem, int groups, int keys,
+Kernel generate_wgmma(const Site& site, const AttentionProblem& problem, int groups, int keys,
                       bool takes_turns) {
   KernelWriter writer(site, KernelWriter::Sizes::baked);
   const std::string functors = describe(writer, problem, 64 * groups, keys);
@@ -138,7 +101,7 @@ Kernel generate_wgmma(const Site& site, const Problem& problem, int groups, int 
                         .resident = static_cast<int>(occupancy.resident)});
 }
 
-double cost(const Site& site, const Problem& problem, int queries, int keys) {
+double cost(const Site& site, const AttentionProblem& problem, int queries, int keys) {
   const int64_t tiles = ceil_div(site.typical(problem.keys), keys);
   const int64_t waves =
       ceil_div(site.typical(problem.blocks(queries)), site.target().multiprocessors);
@@ -174,14 +137,7 @@ void offer_attention(const Site& site, Choices& choices) {
   const program::Stage* stage = only_stage(site);
   if (stage == nullptr || stage->as<ir::Attention>() == nullptr) return;
   const std::vector<program::Expression>& operands = stage->operands;
-  const Problem problem{stage,
-                        Arithmetic::of(site.settings, operands[0].terms.back().type),
-                        operands[0].shape[1],
-                        operands[0].shape[2],
-                        operands[1].shape[2],
-                        static_cast<int>(operands[0].shape[3].value()),
-                        static_cast<int>(operands[2].shape[3].value()),
-                        site.settings.precision == Precision::fp32};
+  const AttentionProblem problem(site, *stage);
   if (site.target().has_wgmma && problem.arithmetic.is_half() && !site.settings.is_wide &&
       std::all_of(operands.begin(), operands.begin() + 3, suits_copy_engine)) {
     std::set<int> tiles = {64, 96, 128};

@@ -30,6 +30,8 @@ void offer_depthwise(const Site& site, Choices& choices);
 void offer_expand_depthwise(const Site& site, Choices& choices);
 void offer_patch_conv(const Site& site, Choices& choices);
 void offer_wgmma_product(const Site& site, Choices& choices);
+void offer_product_chain(const Site& site, Choices& choices);
+void offer_projected_attention(const Site& site, Choices& choices);
 void offer_tiled_product(const Site& site, Choices& choices);
 void offer_gate(const Site& site, Choices& choices);
 void offer_recurrence(const Site& site, Choices& choices);

@@ -45,6 +45,17 @@ void write_moments(KernelWriter& writer, const WgmmaProblem& problem) {
     writer.address(problem.moments_out->epilogue.stores[0].access.buffer, 0, "moments_out");
 }
 
+/// Where tiles lie, and what follows their products.
+void write_tiling(KernelWriter& writer, const WgmmaProblem& problem, const WgmmaPlan& plan) {
+  const Sequel::Heads* heads = problem.heads();
+  writer.constant("kRowStep", heads != nullptr ? heads->rows : plan.tile.rows());
+  writer.constant("kColumnStep", heads != nullptr ? heads->column_step : plan.tile.columns);
+  writer.constant("kSlices", heads != nullptr ? 3 : 1);
+  writer.constant("kSliceStep", heads != nullptr ? heads->slice_step : 0);
+  writer.constant("kSequelSteps", problem.sequel ? problem.sequel->steps : 0);
+  writer.constant("kInboxBytes", plan.inbox_bytes);
+}
+
 Kernel generate(const Site& site, const WgmmaProblem& problem, const WgmmaPlan& plan) {
   KernelWriter writer(site, KernelWriter::Sizes::passed);
   const WeightedProduct& product = problem.product();
@@ -76,7 +87,7 @@ Kernel generate(const Site& site, const WgmmaProblem& problem, const WgmmaPlan& 
   writer.integer(plan.tiles, "tiles");
   writer.integer(problem.steps(), "steps");
   writer.integer(first.steps(problem.feeding), "first_steps");
-  writer.integer(std::countr_zero(static_cast<unsigned>(plan.cluster())), "cluster_shift");
+  writer.integer(std::countr_zero(static_cast<unsigned>(plan.splits)), "split_shift");
   writer.integer(plan.stages, "stages");
   writer.integer(plan.stage_bytes, "stage_bytes");
   writer.integer(plan.weights_offset, "weights_offset");
@@ -85,10 +96,12 @@ Kernel generate(const Site& site, const WgmmaProblem& problem, const WgmmaPlan& 
   writer.divisor(plan.column_tiles, "column_tiles");
   for (const WgmmaSource& source : problem.sources) {
     source.write(writer, &source == &first ? "first" : "second", problem.feeding,
-                 static_cast<int>(plan.loaded_rows), tile.columns / (plan.pairs ? 2 : 1));
+                 static_cast<int>(plan.loaded_rows),
+                 tile.columns / (plan.pairs ? 2 : 1) / (problem.heads() != nullptr ? 3 : 1));
   }
   if (problem.sources.size() == 1)
     writer.member("DEVICE auto second_source() const { return first_source(); }");
+  write_tiling(writer, problem, plan);
   write_halo(writer, problem);
   write_moments(writer, problem);
 
@@ -98,21 +111,25 @@ Kernel generate(const Site& site, const WgmmaProblem& problem, const WgmmaPlan& 
   Functor out{.expression = problem.epilogue,
               .runs = product.matrix_runs(),
               .width = problem.feeding.width,
+              .result = problem.result,
               .is_paired = problem.feeding.is_paired};
-  if (problem.moments_out != nullptr)
-    out.result = handed_term(*product.stage, problem.moments_out->operands[0]);
+
   write_functor(writer, "Out", std::move(out));
-  return writer.finish("product_wgmma.cuh",
-                       fmt::format("product_wgmma<{}, Out>(p)", first.prologue ? "In" : "None"),
-                       {.blocks = plan.clusters * plan.cluster(),
-                        .threads = tile.threads(),
-                        .shared_bytes = static_cast<int>(plan.shared_bytes),
-                        .cluster = plan.cluster(),
-                        .resident = tile.resident()});
+  std::string finish = plan.splits > 1 ? "SplitFinish<Out, Params>" : "DirectFinish<Out, Params>";
+  if (problem.sequel) finish = problem.sequel->write(writer);
+  return writer.finish(
+      problem.sequel ? problem.sequel->header : "product_wgmma.cuh",
+      fmt::format("product_wgmma<{}, {}>(p)", first.prologue ? "In" : "None", finish),
+      {.blocks = plan.clusters * plan.cluster(),
+       .threads = tile.threads(),
+       .shared_bytes = static_cast<int>(plan.shared_bytes),
+       .cluster = plan.cluster(),
+       .resident = tile.resident()});
 }
 
 std::string name_of(const WgmmaProblem& problem, const WgmmaPlan& plan) {
   std::string name = fmt::format("wgmma {}x{}", plan.tile.rows(), plan.tile.columns);
+  if (problem.sequel) name += " " + problem.sequel->name;
   if (problem.feeding.halo) name += fmt::format(" halo {}", problem.feeding.row_bytes);
   if (plan.tile.teams == 2) name += " in turns";
   if (plan.deferred > 0) name += " deferred";
@@ -123,18 +140,21 @@ std::string name_of(const WgmmaProblem& problem, const WgmmaPlan& plan) {
 
 }  // namespace
 
-void offer_wgmma_product(const Site& site, Choices& choices) {
-  const std::optional<WgmmaProblem> plain = WgmmaProblem::of(site);
-  if (!plain) return;
+void offer_wgmma(const Site& site, const WgmmaProblem& plain, Choices& choices) {
   for (const std::optional<WgmmaProblem>& variant :
-       {plain, plain->with_halo(128), plain->with_halo(64), plain->with_halo(32)}) {
-    if (!variant || (variant->feeding.row_bytes == 32 && plain->feeding.row_bytes > 32)) continue;
+       {std::optional(plain), plain.with_halo(128), plain.with_halo(64), plain.with_halo(32)}) {
+    if (!variant || (variant->feeding.row_bytes == 32 && plain.feeding.row_bytes > 32)) continue;
     const auto problem = std::make_shared<const WgmmaProblem>(*variant);
     for (const WgmmaPlan& plan : wgmma_plans(site, *problem)) {
       choices.push_back(
           {name_of(*problem, plan), plan.cost, [=] { return generate(site, *problem, plan); }});
     }
   }
+}
+
+void offer_wgmma_product(const Site& site, Choices& choices) {
+  if (const std::optional<WgmmaProblem> problem = WgmmaProblem::of(site))
+    offer_wgmma(site, *problem, choices);
 }
 
 }  // namespace stoker::cuda

@@ -8,17 +8,17 @@ namespace stoker::cuda {
 /// See kernels/product_wgmma.cuh.
 struct WgmmaTile {
   int teams, groups, blocks, columns;
-  bool is_in_pieces = false;
+  /// The registers that a multiplying thread needs beside its results.
+  int held = 0;
 
   int rows() const { return 64 * groups * blocks; }
   int results() const { return blocks * columns / 2; }
-  /// The registers that the main loop holds. In pieces, a step has its own sums and operands.
-  int sums() const { return is_in_pieces ? 2 * results() + 24 : results(); }
+  int sums() const { return results() + held; }
   int warpgroups() const { return teams * groups; }
   int threads() const { return 128 * warpgroups() + (warpgroups() == 2 && sums() > 64 ? 128 : 32); }
   /// How many blocks a multiprocessor has registers for.
   int resident() const {
-    if (warpgroups() == 1) return sums() <= 32 ? 3 : 2;
+    if (warpgroups() == 1) return sums() <= 32 ? 3 : sums() <= 120 ? 2 : 1;
     return sums() <= 32 ? 2 : 1;
   }
   /// How many a multiplying thread then has.
@@ -46,11 +46,12 @@ struct WgmmaPlan {
   int deferred = 0;
 
   Dim tiles, clusters;
+  int64_t inbox_bytes;
   int64_t column_tiles, loaded_rows, weights_offset, stage_bytes, stages, shared_bytes;
   /// Cycles on the busiest multiprocessor.
   double cost;
 
-  int cluster() const { return pairs ? 2 : splits; }
+  int cluster() const { return pairs ? 2 * splits : splits; }
 };
 
 /// The plans that suit a problem.

@@ -65,6 +65,15 @@ bool stores_only_bytes(const Site& site, const program::Expression& epilogue) {
   });
 }
 
+/// Whether the second of two stages takes the first's results in its epilogue.
+bool is_added(const Site& site, std::span<const program::Stage> stages) {
+  return std::ranges::any_of(stages[1].epilogue.terms, [&](const program::Term& term) {
+    const auto* load = term.as<program::Load>();
+    return load != nullptr && load->access.buffer == stages[0].epilogue.stores[0].access.buffer &&
+           site.buffer(load->access).kind == program::Buffer::Kind::internal;
+  });
+}
+
 Weights pack(const WgmmaSource& source, const Feeding& feeding) {
   const int row_bytes = feeding.row_bytes;
   const WeightedProduct& product = source.product;
@@ -130,6 +139,11 @@ std::pair<std::string, std::string> describe_windows(KernelWriter& writer, std::
 }
 
 }  // namespace
+
+int lane_width(const Site& site, const program::Expression& epilogue) {
+  if (!stores_vectors(site, epilogue)) return 0;
+  return stores_only_bytes(site, epilogue) && epilogue.shape.back().is_multiple_of(64) ? 16 : 8;
+}
 
 std::optional<WgmmaSource> WgmmaSource::of(const Site& site, const program::Stage& stage) {
   std::optional<WeightedProduct> product = WeightedProduct::of(site, stage);
@@ -204,10 +218,11 @@ void WgmmaSource::write(KernelWriter& writer, std::string_view name, const Feedi
                   name, volume.empty() ? fields : fmt::format("{{{}}}{}", fields, volume)));
 }
 
-std::optional<WgmmaProblem> WgmmaProblem::of(const Site& site) {
+std::optional<WgmmaProblem> WgmmaProblem::of(const Site& site,
+                                             std::span<const program::Stage> stages) {
   if (!site.target().has_wgmma || site.settings.is_wide) return std::nullopt;
   WgmmaProblem problem;
-  std::span<const program::Stage> stages = site.step.stages;
+
   if (stages.front().as<ir::Reduce>() != nullptr)
     problem.moments_in = &stages.front(), stages = stages.subspan(1);
   if (!stages.empty() && stages.back().as<ir::Reduce>() != nullptr)
@@ -220,7 +235,7 @@ std::optional<WgmmaProblem> WgmmaProblem::of(const Site& site) {
     if (!source || site.buffer(source->access).kind == program::Buffer::Kind::internal)
       return std::nullopt;
     if (stages.size() == 2 &&
-        (source->prologue || source->is_grouped() ||
+        (!is_added(site, stages) || source->prologue || source->is_grouped() ||
          stage.operands[0].terms.back().type != stages[0].operands[0].terms.back().type))
       return std::nullopt;
     // Shorter steps pay where whole ones would be mostly padding.
@@ -229,13 +244,13 @@ std::optional<WgmmaProblem> WgmmaProblem::of(const Site& site) {
       narrowest = std::min<int64_t>(narrowest, needed == 1 && !source->prologue ? 32 : 64);
     problem.sources.push_back(std::move(*source));
   }
-  problem.feeding = {.row_bytes = static_cast<int>(narrowest),
-                     .is_paired = !stores_vectors(site, stages.back().epilogue)};
+  const int width = lane_width(site, stages.back().epilogue);
+  problem.feeding = {.row_bytes = static_cast<int>(narrowest), .is_paired = width == 0};
+  if (width > 0 && !problem.sources[0].is_grouped() && problem.moments_out == nullptr)
+    problem.feeding.width = width;
 
-  if (!problem.feeding.is_paired && stores_only_bytes(site, stages.back().epilogue) &&
-      problem.product().columns % 64 == 0 && !problem.sources[0].is_grouped() &&
-      problem.moments_out == nullptr)
-    problem.feeding.width = 16;
+  if (problem.moments_out != nullptr)
+    problem.result = handed_term(stages.back(), problem.moments_out->operands[0]);
 
   // The first of two products only adds to the second's sums.
   problem.epilogue = stages.back().epilogue;

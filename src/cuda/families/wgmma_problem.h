@@ -56,15 +56,41 @@ struct WgmmaSource {
              int columns) const;
 };
 
+/// More work that a block does with a tile's results while it has them.
+struct Sequel {
+  /// For a choice's name, and the header that has its device code.
+  std::string name, header;
+  /// Declares what it needs, and returns the type that finishes a tile.
+  std::function<std::string(KernelWriter&)> write;
+  /// The one width of tile that it takes.
+  int columns;
+  /// What it needs: a thread's registers, shared memory for a row, and stages after the product's.
+  int registers;
+  int64_t row_bytes = 0, steps = 0, step_bytes = 0;
+  /// Its cycles for a block of 64 rows.
+  double cost;
+
+  /// Tiles that have one sequence's rows, and three slices of columns.
+  struct Heads {
+    int64_t rows, count, column_step, slice_step;
+  };
+  std::optional<Heads> heads;
+};
+
 /// The stages that the Hopper product runs: one product or the sum of two, and before and after it
 /// the sums that stand in for a norm.
 struct WgmmaProblem {
   std::vector<WgmmaSource> sources;
   program::Expression epilogue;
+  /// The term of it that the next stage takes.
+  std::optional<program::TermId> result;
   const program::Stage *moments_in = nullptr, *moments_out = nullptr;
   Feeding feeding;
 
-  static std::optional<WgmmaProblem> of(const Site& site);
+  std::optional<Sequel> sequel;
+
+  static std::optional<WgmmaProblem> of(const Site& site) { return of(site, site.step.stages); }
+  static std::optional<WgmmaProblem> of(const Site& site, std::span<const program::Stage> stages);
   /// The same with a halo, and steps of this depth.
   std::optional<WgmmaProblem> with_halo(int row_bytes) const;
   /// The registers that the epilogue's loads take for a group of columns, in so many blocks of
@@ -81,6 +107,14 @@ struct WgmmaProblem {
   int64_t step_taps() const { return feeding.halo ? product().taps / sources[0].plane_taps() : 1; }
   const WeightedProduct& product() const { return sources.back().product; }
   int64_t steps() const;
+  const Sequel::Heads* heads() const { return sequel && sequel->heads ? &*sequel->heads : nullptr; }
 };
+
+/// How many results of a row a lane should finish at once, and 0 if they can't be stored as
+/// vectors.
+int lane_width(const Site& site, const program::Expression& epilogue);
+
+/// Offers each way to run a problem.
+void offer_wgmma(const Site& site, const WgmmaProblem& plain, Choices& choices);
 
 }  // namespace stoker::cuda

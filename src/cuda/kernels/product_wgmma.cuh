@@ -54,8 +54,8 @@ DEVICE void consume(const P& p, const Pipeline<P>& pipeline, int warp) {
   }
 }
 
-/// `In`, unless None, and `Out` are indexed by (row, column).
-template <class In, class Out, class P>
+/// `In`, unless None, is indexed by (row, column). `Finish` is given each tile's sums.
+template <class In, class Finish, class P>
 DEVICE void product_wgmma(const P& p) {
   constexpr int kTeamWarps = 4 * P::kGroups, kConsumerWarps = P::kTeams * kTeamWarps;
   // A producer with a whole warpgroup hands its registers to the others.
@@ -78,14 +78,10 @@ DEVICE void product_wgmma(const P& p) {
 
   if (warp >= kConsumerWarps) {
     if constexpr (kMovesRegisters) give_up_registers<40>();
-    if (warp == kConsumerWarps && elect_one()) feed(p, pipeline);
+    if (warp == kConsumerWarps && elect_one()) feed<Finish>(p, pipeline);
   } else {
     if constexpr (kMovesRegisters) take_registers<232>();
-    if constexpr (P::kSplit) {
-      consume<In, SplitFinish<Out, P>>(p, pipeline, warp);
-    } else {
-      consume<In, DirectFinish<Out, P>>(p, pipeline, warp);
-    }
+    consume<In, Finish>(p, pipeline, warp);
   }
   if constexpr (P::kPair) {  // The other block may still be releasing stages here.
     __syncwarp();

@@ -40,6 +40,8 @@ struct Barrier {
 DEVICE void publish_barriers() {
   asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
 }
+/// Lets the tensor cores see this thread's stores to shared memory, after the next barrier.
+DEVICE void publish_stores() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 DEVICE void cluster_arrive() { asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory"); }
 DEVICE void cluster_wait() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
 
@@ -105,11 +107,27 @@ DEVICE void load_box(uint32 to, const TensorMap* map, Barrier barrier, int x, in
                : "memory");
 }
 
-/// Delivers the box to both blocks of a pair.
-DEVICE void load_box_for_pair(uint32 to, const TensorMap* map, Barrier barrier, int x, int y) {
+/// Delivers the box to both blocks of the pair that starts at rank `first`.
+DEVICE void load_box_for_pair(uint32 to, const TensorMap* map, Barrier barrier, int x, int y,
+                              int first) {
   asm volatile(STOKER_TMA("2d", "") ".multicast::cluster [%0], [%1, {%3, %4}], [%2], %5;" ::"r"(to),
-               "l"(map), "r"(barrier.address), "r"(x), "r"(y), "h"(uint16(3))
+               "l"(map), "r"(barrier.address), "r"(x), "r"(y), "h"(uint16(3 << first))
                : "memory");
+}
+
+/// Plain bytes, for this block or for both of a cluster of two.
+template <bool kForPair>
+DEVICE void load_bytes(uint32 to, const void* from, int bytes, Barrier barrier) {
+#define STOKER_BULK "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes"
+  if constexpr (kForPair) {
+    asm volatile(STOKER_BULK ".multicast::cluster [%0], [%1], %2, [%3], %4;" ::"r"(to), "l"(from),
+                 "r"(bytes), "r"(barrier.address), "h"(uint16(3))
+                 : "memory");
+  } else {
+    asm volatile(STOKER_BULK " [%0], [%1], %2, [%3];" ::"r"(to), "l"(from), "r"(bytes),
+                 "r"(barrier.address)
+                 : "memory");
+  }
 }
 
 /// One tap's pixels for a run of windows, the first of which has its corner at (x, y) of `image`.

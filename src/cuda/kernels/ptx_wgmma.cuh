@@ -10,6 +10,12 @@ DEVICE uint64 tile_descriptor(uint32 address) {
   return (address & 0x3FFFF) >> 4 | 1 << 16 | uint64(kRowBytes / 2) << 32 | kMode << 62;
 }
 
+/// Describes a tile with no swizzle. Its rows are 16 bytes apart, in runs of 8 that are `run_bytes`
+/// apart, and the second 16 bytes of their depth lie `depth_bytes` further on.
+DEVICE uint64 plain_descriptor(uint32 address, int depth_bytes, int run_bytes = 128) {
+  return (address & 0x3FFFF) >> 4 | uint32(depth_bytes) << 12 | uint64(run_bytes) << 28;
+}
+
 /// Where the swizzle puts a byte of such a tile.
 template <int kRowBytes>
 DEVICE int swizzled(int offset) {
@@ -81,25 +87,27 @@ DEVICE void pin(Sum (&sums)[N]) {
   if constexpr (kSame<Operand, Type>)                                                              \
     STOKER_WGMMA(columns, sums, c, form, "%" #a0, flags, sums, add, "l"(left));
 
-#define STOKER_WGMMA_FROM_REGISTERS(Type, form, columns, sums, add, a0, a1, a2, a3, order)         \
+#define STOKER_WGMMA_FROM_REGISTERS(Type, c, form, flags, columns, sums, add, a0, a1, a2, a3)      \
   if constexpr (kSame<Operand, Type>)                                                              \
-    STOKER_WGMMA(columns, sums, "+f", form, "{%" #a0 ",%" #a1 ",%" #a2 ",%" #a3 "}",               \
-                 ", 1, 1, %" #order, sums, add, "r"(left[0]), "r"(left[1]), "r"(left[2]),          \
-                 "r"(left[3]), "n"(kTransposed));
+    STOKER_WGMMA(columns, sums, c, form, "{%" #a0 ",%" #a1 ",%" #a2 ",%" #a3 "}", flags, sums, add,\
+                 "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "n"(kTransposed));
 
-#define STOKER_WGMMA_FORMS(columns, sums, add, a0, ...)                                            \
+#define STOKER_WGMMA_TYPES(FROM, float_flags, ...)                                                 \
+  FROM(float16, "+f", "k16.f32.f16.f16", float_flags, __VA_ARGS__)                                 \
+  FROM(bfloat16, "+f", "k16.f32.bf16.bf16", float_flags, __VA_ARGS__)                              \
+  FROM(int8, "+r", "k32.s32.s8.s8", "", __VA_ARGS__)                                               \
+  FROM(uint8, "+r", "k32.s32.u8.s8", "", __VA_ARGS__)
+
+#define STOKER_WGMMA_FORMS(columns, sums, add, a0, a1, a2, a3, order)                              \
   template <class Operand, class Sum>                                                              \
   DEVICE void wgmma(Sum (&d)[sums], uint64 left, uint64 right, bool adds) {                        \
-    STOKER_WGMMA_FROM_TILE(float16, "+f", "k16.f32.f16.f16", ", 1, 1, 0, 0", columns, sums, add, a0)\
-    STOKER_WGMMA_FROM_TILE(bfloat16, "+f", "k16.f32.bf16.bf16", ", 1, 1, 0, 0", columns, sums, add, a0)\
+    STOKER_WGMMA_TYPES(STOKER_WGMMA_FROM_TILE, ", 1, 1, 0, 0", columns, sums, add, a0)             \
     STOKER_WGMMA_FROM_TILE(tfloat32, "+f", "k8.f32.tf32.tf32", ", 1, 1", columns, sums, add, a0)   \
-    STOKER_WGMMA_FROM_TILE(int8, "+r", "k32.s32.s8.s8", "", columns, sums, add, a0)                \
-    STOKER_WGMMA_FROM_TILE(uint8, "+r", "k32.s32.u8.s8", "", columns, sums, add, a0)               \
   }                                                                                                \
-  template <class Operand, int kTransposed = 0>                                                    \
-  DEVICE void wgmma(float (&d)[sums], const Pack<uint32, 4>& left, uint64 right, bool adds) {      \
-    STOKER_WGMMA_FROM_REGISTERS(float16, "k16.f32.f16.f16", columns, sums, add, a0, __VA_ARGS__)   \
-    STOKER_WGMMA_FROM_REGISTERS(bfloat16, "k16.f32.bf16.bf16", columns, sums, add, a0, __VA_ARGS__)\
+  template <class Operand, int kTransposed = 0, class Sum>                                         \
+  DEVICE void wgmma(Sum (&d)[sums], const Pack<uint32, 4>& left, uint64 right, bool adds) {        \
+    STOKER_WGMMA_TYPES(STOKER_WGMMA_FROM_REGISTERS, ", 1, 1, %" #order, columns, sums, add,        \
+                       a0, a1, a2, a3)                                                             \
   }
 
 // wgmma(d, left, right, adds): d (64 rows) = left right, plus d if `adds`, over 32 bytes of depth.

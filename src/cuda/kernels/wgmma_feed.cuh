@@ -68,29 +68,31 @@ template <class P>
 struct Pipeline {
   static constexpr int kMostStages = 48;
   static constexpr int kInboxOffset = 1024;
-  static constexpr int kInboxBytes = P::kSplit ? P::kTileM * P::kTileN * 4 : 0;
-  static constexpr int kStagesOffset = kInboxOffset + kInboxBytes;
-  /// A stage has a box of weights for each tap of a halo, or for each piece of its floats.
-  static constexpr int kBoxes = P::kStepTaps * P::kPieces;
+  static constexpr int kStagesOffset = kInboxOffset + P::kInboxBytes;
+  /// A stage has a box of weights for each tap of a halo, for each piece of its floats, or for each
+  /// slice of a tile whose columns are not all adjacent.
+  static constexpr int kBoxes = P::kStepTaps * P::kPieces * P::kSlices;
+  static constexpr int kBoxRows = P::kTileN / P::kSlices;
   static constexpr int kBoxRowBytes = P::kPieces > 1 ? P::kRowBytes / 2 : P::kRowBytes;
 
   uint32 base = shared_address(shared_memory);
-  /// This block's place in its cluster, which splits the depth or is a pair that shares weights.
-  int rank = 0;
-  int first_tile = blockIdx.x, tile_stride = gridDim.x, first_step = 0, steps;
+  /// This block's place in a pair that shares weights, and among those that split the depth.
+  int half = P::kPair ? blockIdx.x % 2 : 0, part = 0;
+  int first_tile = blockIdx.x >> P::kPair, tile_stride = gridDim.x >> P::kPair, first_step = 0,
+      steps;
 
   DEVICE explicit Pipeline(const P& p) : steps(p.steps) {
-    if constexpr (P::kSplit || P::kPair) {
-      rank = blockIdx.x & ((1 << p.cluster_shift) - 1);
-      first_tile >>= p.cluster_shift;
-      tile_stride >>= p.cluster_shift;
-    }
     if constexpr (P::kSplit) {
-      first_step = rank * p.steps >> p.cluster_shift;
-      steps = ((rank + 1) * p.steps >> p.cluster_shift) - first_step;
+      part = first_tile & ((1 << p.split_shift) - 1);
+      first_tile >>= p.split_shift;
+      tile_stride >>= p.split_shift;
+      first_step = part * p.steps >> p.split_shift;
+      steps = ((part + 1) * p.steps >> p.split_shift) - first_step;
     }
   }
 
+  /// A block's rank in the cluster.
+  static DEVICE int rank(int part, int half) { return part << P::kPair | half; }
   DEVICE Barrier full() const { return {base}; }
   DEVICE Barrier empty() const { return full()[kMostStages]; }
   DEVICE Barrier turn() const { return empty()[kMostStages]; }
@@ -102,8 +104,8 @@ struct Pipeline {
   /// A tile's first row and column.
   DEVICE int2 corner(const P& p, int tile) const {
     tile = swept(p, tile, p.tiles);
-    const int column = peel(tile, p.column_tiles) * P::kTileN;
-    return {(P::kPair ? 2 * tile + rank : tile) * P::kTileM, column};
+    const int column = peel(tile, p.column_tiles) * P::kColumnStep;
+    return {(tile << P::kPair | half) * P::kRowStep, column};
   }
 };
 
@@ -117,7 +119,8 @@ struct Ring {
 };
 
 /// With `P::kTwoSources`, the second source's steps follow the first's, so their products add up.
-template <class P>
+/// A sequel's `P::kSequelSteps` come last, and `Finish` loads them.
+template <class Finish, class P>
 DEVICE void feed(const P& p, const Pipeline<P>& pipeline) {
   auto first = p.first_source();
   auto second = p.second_source();
@@ -128,22 +131,25 @@ DEVICE void feed(const P& p, const Pipeline<P>& pipeline) {
       use(first, step);
     }
   };
-  constexpr int kBoxes = Pipeline<P>::kBoxes, kBoxRowBytes = Pipeline<P>::kBoxRowBytes;
-  const auto weights_depth = [&](int step, int box) {
-    return (P::kPieces > 1 ? step * P::kPieces + box : box * p.steps + step) * P::kTileK;
+  constexpr int kBoxes = Pipeline<P>::kBoxes, kBoxRows = Pipeline<P>::kBoxRows,
+                kBoxRowBytes = Pipeline<P>::kBoxRowBytes;
+  const auto place_of = [&](int step, int column, int box) -> int2 {
+    if constexpr (P::kSlices > 1) return {step * P::kTileK, column + box * P::kSliceStep};
+    return {(P::kPieces > 1 ? step * P::kPieces + box : box * p.steps + step) * P::kTileK, column};
   };
   const auto load_weights = [&](int slot, int step, int column) {
     const Barrier full = pipeline.full()[slot];
-    const int half = P::kPair ? pipeline.rank * (P::kTileN / 2) : 0;
-    full.expect(p.input_bytes + kBoxes * P::kTileN * kBoxRowBytes);
+    const int skipped = pipeline.half * (kBoxRows / 2);
+    full.expect(p.input_bytes + kBoxes * kBoxRows * kBoxRowBytes);
     with_source(step, [&](const auto& source, int step) {
       UNROLL for (int box = 0; box < kBoxes; ++box) {
         const uint32 to =
-            pipeline.stage(p, slot) + p.weights_offset + (box * P::kTileN + half) * kBoxRowBytes;
+            pipeline.stage(p, slot) + p.weights_offset + (box * kBoxRows + skipped) * kBoxRowBytes;
+        const auto [x, y] = place_of(step, column + skipped, box);
         if constexpr (P::kPair) {
-          load_box_for_pair(to, source.weights, full, weights_depth(step, box), column + half);
+          load_box_for_pair(to, source.weights, full, x, y, pipeline.rank(pipeline.part, 0));
         } else {
-          load_box(to, source.weights, full, weights_depth(step, box), column);
+          load_box(to, source.weights, full, x, y);
         }
       }
     });
@@ -156,8 +162,10 @@ DEVICE void feed(const P& p, const Pipeline<P>& pipeline) {
   if (!P::kPair && first_corner.x == 0) {
     for (int i = ahead; i < pipeline.steps; ++i) {
       with_source(pipeline.first_step + i, [&](const auto& source, int step) {
-        UNROLL for (int box = 0; box < kBoxes; ++box)
-            prefetch_box(source.weights, weights_depth(step, box), first_corner.y);
+        UNROLL for (int box = 0; box < kBoxes; ++box) {
+          const auto [x, y] = place_of(step, first_corner.y, box);
+          prefetch_box(source.weights, x, y);
+        }
       });
     }
   }
@@ -174,7 +182,7 @@ DEVICE void feed(const P& p, const Pipeline<P>& pipeline) {
   };
   start(first_corner);
   // Where each stage always serves the same step of the same columns, its weights stay.
-  const bool keeps_weights = !P::kSplit && p.stages % pipeline.steps == 0 &&
+  const bool keeps_weights = !P::kSplit && P::kSequelSteps == 0 && p.stages % pipeline.steps == 0 &&
                              pipeline.tile_stride % p.column_tiles.value == 0;
   int unfilled = p.stages - ahead;
   wait_for_inputs(p);
@@ -192,6 +200,12 @@ DEVICE void feed(const P& p, const Pipeline<P>& pipeline) {
         pipeline.full()[ring.slot].expect(p.input_bytes);
       }
       load_input(ring.slot, pipeline.first_step + i);
+    }
+    if constexpr (P::kSequelSteps > 0) {
+      for (int i = 0; i < P::kSequelSteps; ++i, ring.advance(p.stages)) {
+        pipeline.empty()[ring.slot].wait(ring.parity ^ 1);
+        Finish::load(p, i, pipeline.half, pipeline.stage(p, ring.slot), pipeline.full()[ring.slot]);
+      }
     }
   }
 }

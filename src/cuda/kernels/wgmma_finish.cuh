@@ -61,24 +61,28 @@ struct Results {
         p, {max(place(p, row), 0), column < p.columns ? column : 0}, fetched);
   }
 
-  static DEVICE void finish(const P& p, int row, int column, const typename Out::Fetched& fetched,
+  /// Returns the epilogue's values, or zeros outside the result.
+  static DEVICE auto finish(const P& p, int row, int column, const typename Out::Fetched& fetched,
                             const Sums& sums, const Moments& moments) {
     row = place(p, row);
     const bool is_real = row >= 0 && column < p.columns;
+    Pack<typename Out::Value, P::kWidth> values = {};
+    if (is_real) values = Out::apply(p, {row, column}, fetched, sums, moments);
     if constexpr (P::kWritesMoments) {
       Moments mine = {};
-      if (is_real) {
-        const auto values = Out::apply(p, {row, column}, fetched, sums, moments);
-        UNROLL for (int i = 0; i < 8; ++i)
-            mine = {mine[0] + values[i], fmaf(values[i], values[i], mine[1])};
-      }
+      UNROLL for (int i = 0; i < 8; ++i)
+          mine = {mine[0] + values[i], fmaf(values[i], values[i], mine[1])};
       mine = across_threads<combine::sum, 4>(mine);
       if (is_real && threadIdx.x % 4 == 0)
         write(p.moments_out + (row * (p.columns >> 5) + (column >> 5)) * 2, mine);
-    } else if (is_real) {
-      Out::apply(p, {row, column}, fetched, sums, moments);
     }
+    return values;
   }
+};
+
+/// Takes a vector of results, by its group and its lane's row, and does nothing with it.
+struct Discard {
+  DEVICE void operator()(int, int, const auto&) const {}
 };
 
 /// Made before the main loop, which hides the loads that registers have room for. The others come
@@ -99,7 +103,8 @@ class DirectFinish {
   }
 
   /// Finishes all but the deferred groups, and those too if the tile `is_last`.
-  DEVICE void run(const P& p, Stages<P>& stages, const Sums& sums, bool is_last) {
+  template <class Keep = Discard>
+  DEVICE void run(const P& p, Stages<P>& stages, const Sums& sums, bool is_last, Keep keep = {}) {
     stages.release();
     if constexpr (!kHasTimeToWait) add_parts();
     UNROLL for (int group = 0; group < kGroups; ++group) {
@@ -107,7 +112,7 @@ class DirectFinish {
       fetch<Loads::inputs>(p, reached(P::kInputsAhead, group - 1), reached(P::kInputsAhead, group));
       fetch<Loads::weights>(p, reached(P::kWeightsAhead, group - 1),
                             reached(P::kWeightsAhead, group));
-      finish(p, sums, group);
+      finish(p, sums, group, keep);
     }
   }
 
@@ -118,7 +123,7 @@ class DirectFinish {
       const int group = kGroups - P::kDeferred + i;
       fetch<Loads::all>(p, group, group + 1);
       meanwhile(i);
-      finish(p, sums, group);
+      finish(p, sums, group, Discard{});
     }
   }
 
@@ -128,10 +133,11 @@ class DirectFinish {
   /// A team that awaits its turn can add the moments at once, which frees their registers.
   static constexpr bool kHasTimeToWait = P::kTeams == 2 || kRows * P::kMomentParts > 64;
 
-  DEVICE void finish(const P& p, const Sums& sums, int group) const {
+  DEVICE void finish(const P& p, const Sums& sums, int group, auto keep) const {
     UNROLL for (int i = 0; i < kRows; ++i) {
-      Vector::finish(p, row(i), column(group), fetched_[group][i],
-                     results_of<P::kWidth>(sums[i / 2], group, i % 2), moments_[i]);
+      keep(group, i,
+           Vector::finish(p, row(i), column(group), fetched_[group][i],
+                          results_of<P::kWidth>(sums[i / 2], group, i % 2), moments_[i]));
     }
   }
 
@@ -140,7 +146,11 @@ class DirectFinish {
   }
 
   DEVICE int row(int i) const { return row_ + i / 2 * 64 + i % 2 * 8; }
-  DEVICE int column(int group) const { return column_ + Vector::kGroupColumns * group; }
+  DEVICE int column(int group) const {
+    constexpr int kSliceGroups = kGroups / P::kSlices;
+    return column_ + group / kSliceGroups * P::kSliceStep +
+           group % kSliceGroups * Vector::kGroupColumns;
+  }
 
   /// How many groups' loads are issued before `group` is finished.
   static DEVICE constexpr int reached(int ahead, int group) {
@@ -164,7 +174,7 @@ class DirectFinish {
 };
 
 /// The blocks of a cluster each hold part of the sum. Rows are dealt out among them, and a row's
-/// owner adds the parts in the order of rank, so the result is the same every time.
+/// owner adds the parts in the order of depth, so the result is the same every time.
 template <class Out, class P>
 class SplitFinish {
  public:
@@ -172,11 +182,10 @@ class SplitFinish {
       : pipeline_(pipeline),
         corner_(corner),
         thread_(thread),
-        items_(P::kTileM * kVectors >> p.cluster_shift) {
+        items_(P::kTileM * kVectors >> p.split_shift) {
     const int real_rows = smaller(p.rows - corner.x, P::kTileM);
-    const int own_rows =
-        (real_rows - pipeline.rank + (1 << p.cluster_shift) - 1) >> p.cluster_shift;
-    if (thread == 0) pipeline.delivered().expect(own_rows * P::kTileN * 4 << p.cluster_shift);
+    const int own_rows = (real_rows - pipeline.part + (1 << p.split_shift) - 1) >> p.split_shift;
+    if (thread == 0) pipeline.delivered().expect(own_rows * P::kTileN * 4 << p.split_shift);
     UNROLL for (int i = 0; i < kRounds; ++i) {
       if (item(i) >= items_) break;
       Vector::fetch(p, row(p, i), column(i), fetched_[i]);
@@ -186,13 +195,13 @@ class SplitFinish {
 
   DEVICE void run(const P& p, Stages<P>&, const typename P::Sum (&sums)[P::kBlocks][P::kTileN / 2],
                   bool) {
-    const int blocks = 1 << p.cluster_shift;
+    const int blocks = 1 << p.split_shift;
     UNROLL for (int i = 0; i < 2 * P::kBlocks; ++i) {
       const int row = tile_row<P>(thread_, i / 2, i % 2);
       if (corner_.x + row >= p.rows) continue;
-      const int owner = row & (blocks - 1);
-      const int item = (row >> p.cluster_shift) * kVectors + thread_ % 4;
-      const uint32 to = in_block(pipeline_.base + offset(pipeline_.rank, item), owner);
+      const int owner = pipeline_.rank(row & (blocks - 1), pipeline_.half);
+      const int item = (row >> p.split_shift) * kVectors + thread_ % 4;
+      const uint32 to = in_block(pipeline_.base + offset(pipeline_.part, item), owner);
       const uint32 barrier = in_block(pipeline_.delivered().address, owner);
       UNROLL for (int group = 0; group < Vector::kGroups; ++group) {
         const auto values = bit_cast<Pack<Pack<uint32, 4>, kPlanes>>(
@@ -222,13 +231,13 @@ class SplitFinish {
   using Vector = Results<Out, P>;
   static constexpr int kVectors = P::kTileN / P::kWidth, kThreads = 128 * P::kGroups;
   /// The inbox has a plane for each four sums of a vector.
-  static constexpr int kPlanes = P::kWidth / 4, kPlaneBytes = Pipeline<P>::kInboxBytes / kPlanes;
+  static constexpr int kPlanes = P::kWidth / 4, kPlaneBytes = P::kInboxBytes / kPlanes;
   /// Enough for a cluster of two. Items come in whole warps.
   static constexpr int kRounds = P::kTileM / 2 * kVectors / kThreads;
 
   DEVICE int item(int round) const { return round * kThreads + thread_; }
   DEVICE int row(const P& p, int round) const {
-    return corner_.x + (item(round) / kVectors << p.cluster_shift) + pipeline_.rank;
+    return corner_.x + (item(round) / kVectors << p.split_shift) + pipeline_.part;
   }
   DEVICE int column(int round) const {
     return corner_.y + item(round) % kVectors / 4 * Vector::kGroupColumns +

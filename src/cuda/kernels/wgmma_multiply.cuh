@@ -31,7 +31,8 @@ struct Stages {
     const int lane = threadIdx.x % 32;
     const Barrier empty = pipeline.empty()[ring.slot - back + (ring.slot < back ? p.stages : 0)];
     if constexpr (P::kPair) {
-      if (lane < 2) Barrier{in_block(empty.address, lane)}.arrive_remote();
+      if (lane < 2)
+        Barrier{in_block(empty.address, pipeline.rank(pipeline.part, lane))}.arrive_remote();
     } else if (lane == 0) {
       empty.arrive();
     }
@@ -114,6 +115,12 @@ class LeftVectors {
   typename In::Fetched fetched_[kCount];
 };
 
+/// The left operand of instruction `k`, from such vectors of 16 bytes.
+DEVICE Pack<uint32, 4> fragment(const Pack<uint32, 4>* vectors, int k) {
+  const auto &upper = vectors[k / 2 * 2], &lower = vectors[k / 2 * 2 + 1];
+  return {upper[k % 2 * 2], lower[k % 2 * 2], upper[k % 2 * 2 + 1], lower[k % 2 * 2 + 1]};
+}
+
 /// Cuts floats into three bfloat16 each, largest first, which add up to them exactly.
 DEVICE Pack<Pack<uint32, 4>, 3> pieces_of(Pack<float, 8> rest) {
   Pack<Pack<uint32, 4>, 3> pieces;
@@ -151,14 +158,15 @@ DEVICE void multiply_computed(const P& p, Stages<P>& stages, int first_row, int 
 #pragma unroll 1
   for (int step = 0; step < pipeline.steps; ++step) {
     const uint32 stage = stages.take();
-    Pack<Pack<uint32, 4>, kPieces> vectors[Left::kCount];
+    Pack<uint32, 4> vectors[kPieces][Left::kCount];
     UNROLL for (int i = 0; i < Left::kCount; ++i) {
       const auto values =
           left.values(p, shared_memory + (stage - pipeline.base), pipeline.first_step + step, i);
       if constexpr (kPieces > 1) {
-        vectors[i] = pieces_of(values);
+        const auto pieces = pieces_of(values);
+        UNROLL for (int piece = 0; piece < kPieces; ++piece) vectors[piece][i] = pieces[piece];
       } else {
-        vectors[i][0] = Raw<Operand, 8>::from(values).bits;
+        vectors[0][i] = Raw<Operand, 8>::from(values).bits;
       }
     }
     left.fetch(p, pipeline.first_step + step + 1);
@@ -170,11 +178,8 @@ DEVICE void multiply_computed(const P& p, Stages<P>& stages, int first_row, int 
       UNROLL for (int piece = 0; piece < kPieces; ++piece) {
         UNROLL for (int k = 0; k < Left::kCount; ++k) {
           if (piece > order) continue;
-          const auto &upper = vectors[k / 2 * 2][piece], &lower = vectors[k / 2 * 2 + 1][piece];
-          const int word = k % 2 * 2;
-          wgmma<Operand>(
-              added, Pack<uint32, 4>{upper[word], lower[word], upper[word + 1], lower[word + 1]},
-              right + (order - piece) * P::kTileN * (kRowBytes / 16) + 2 * k, adds);
+          wgmma<Operand>(added, fragment(vectors[piece], k),
+                         right + (order - piece) * P::kTileN * (kRowBytes / 16) + 2 * k, adds);
           adds = true;
         }
       }

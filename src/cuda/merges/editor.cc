@@ -29,14 +29,27 @@ void Editor::track(int index, bool add) {
   for (const BufferId buffer : writes(step(index))) update(writers_[buffer]);
 }
 
+std::vector<int> Editor::waits_for(const Step& waiting) const {
+  std::vector<int> after;
+  for (const int before : waiting.after) {
+    const std::vector<int> more =
+        step(before).stages.empty() ? waits_for(step(before)) : std::vector{before};
+    after.insert(after.end(), more.begin(), more.end());
+  }
+  return after;
+}
+
+std::optional<int> Editor::writer(BufferId buffer) const {
+  if (program_.buffers[buffer].kind != Buffer::Kind::scratch || writers_[buffer].size() != 1)
+    return std::nullopt;
+  return writers_[buffer][0];
+}
+
 std::optional<int> Editor::producer(const Expression& operand) const {
   const program::Access* access = operand.plain();
-  if (access == nullptr || program_.buffers[access->buffer].kind != Buffer::Kind::scratch ||
-      writers_[access->buffer].size() != 1) {
-    return std::nullopt;
-  }
-  const int writer = writers_[access->buffer][0];
-  const Expression& epilogue = step(writer).stages.back().epilogue;
+  const std::optional<int> writer = access != nullptr ? this->writer(access->buffer) : std::nullopt;
+  if (!writer) return std::nullopt;
+  const Expression& epilogue = step(*writer).stages.back().epilogue;
   const bool is_alike = !epilogue.shape.empty() && !operand.shape.empty() &&
                         epilogue.shape.back() == operand.shape.back() &&
                         ir::product(epilogue.shape) == ir::product(operand.shape);
@@ -98,42 +111,35 @@ void Editor::replace(int index, Step step) {
 void Editor::remove(int index) { replace(index, {.after = step(index).after}); }
 
 bool Editor::try_merge(const std::vector<int>& producers, int index, Step last) {
-  Step merged{.origins = last.origins, .after = last.after};
-  for (const int producer : producers) {
-    merged.stages.push_back(step(producer).stages[0]);
-    merged.origins.insert(merged.origins.end(), step(producer).origins.begin(),
-                          step(producer).origins.end());
-  }
+  Step merged = std::move(last);
+  for (size_t i = producers.size(); i-- > 0;) merged = joined(step(producers[i]), merged);
   const auto set_kinds = [&](Buffer::Kind kind) {
     for (const int producer : producers) program_.buffers[writes(step(producer))[0]].kind = kind;
   };
-  std::ranges::move(last.stages, std::back_inserter(merged.stages));
+
   set_kinds(Buffer::Kind::internal);
   if (!can_run(merged)) {
     set_kinds(Buffer::Kind::scratch);
     return false;
   }
-  std::ranges::sort(merged.origins);
-  merged.origins.erase(std::unique(merged.origins.begin(), merged.origins.end()),
-                       merged.origins.end());
   for (const int producer : producers) remove(producer);
   replace(index, std::move(merged));
   return true;
 }
 
 void Editor::finish() {
-  for (Step& waiting : program_.steps) {
-    std::vector<int> after;
-    for (const int before : waiting.after) {
-      if (step(before).stages.empty()) {
-        after.insert(after.end(), step(before).after.begin(), step(before).after.end());
-      } else {
-        after.push_back(before);
-      }
-    }
-    waiting.after = std::move(after);
-  }
+  for (Step& waiting : program_.steps) waiting.after = waits_for(waiting);
   program::schedule(program_.steps);
+}
+
+Step joined(Step first, const Step& second) {
+  first.stages.insert(first.stages.end(), second.stages.begin(), second.stages.end());
+  ir::Origins& origins = first.origins;
+  origins.insert(origins.end(), second.origins.begin(), second.origins.end());
+  std::ranges::sort(origins);
+  origins.erase(std::unique(origins.begin(), origins.end()), origins.end());
+  first.after = second.after;
+  return first;
 }
 
 Expression load_of(BufferId buffer, DataType type, const ir::Shape& shape) {

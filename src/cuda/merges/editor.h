@@ -15,7 +15,12 @@ class Editor {
   Site site(const program::Step& step) const { return {settings_, program_, step}; }
   const std::vector<int>& readers(program::BufferId buffer) const { return readers_[buffer]; }
 
-  /// The one step that writes a scratch buffer, if its last stage stores just what `operand` loads.
+  /// The steps that one waits for, with those that were removed left out.
+  std::vector<int> waits_for(const program::Step& step) const;
+
+  /// The one step that writes a scratch buffer.
+  std::optional<int> writer(program::BufferId buffer) const;
+  /// The same, if its last stage stores just what `operand` loads.
   std::optional<int> producer(const program::Expression& operand) const;
   /// The same, if that step does nothing else and only `reader` needs it.
   std::optional<int> private_producer(const program::Expression& operand, int reader) const;
@@ -42,6 +47,9 @@ class Editor {
   program::Program& program_;
   std::vector<std::vector<int>> readers_, writers_;
 };
+
+/// The stages and origins of both steps. It waits for what the second does.
+program::Step joined(program::Step first, const program::Step& second);
 
 /// An operand that loads all of a buffer.
 program::Expression load_of(program::BufferId buffer, DataType type, const ir::Shape& shape);

@@ -13,6 +13,7 @@ void merge_steps(const Settings& settings, program::Program& program) {
       {"products", merge_added_products},
       {"norm", fold_norm},
       {"causal", drop_causal_mask},
+      {"sequel", merge_sequel},
       {"split", split_sum},
   };
   const std::string left_out = debug_switch("no-merge").value_or("");

@@ -33,6 +33,10 @@ void fold_norm(Editor& editor, int index);
 /// Attention with a constant causal mask reads no mask, and skips the keys that it hides.
 void drop_causal_mask(Editor& editor, int index);
 
+/// A product's block goes on to the attention or the next product that takes its results, where the
+/// costs say that is quicker.
+void merge_sequel(Editor& editor, int index);
+
 /// The opposite of a merge: long sums with too few results to fill the GPU are left in parts, which
 /// a second step adds in a fixed order.
 void split_sum(Editor& editor, int index);
