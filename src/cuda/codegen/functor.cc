@@ -171,6 +171,11 @@ class FunctorWriter {
         term.value);
   }
 
+  bool is_fetched(TermId id) const {
+    const auto* load = code_.terms[id].as<program::Load>();
+    return load != nullptr && load->lookups.empty();
+  }
+
   void write_convert(TermId id, TermId operand) {
     const DataType type = code_.terms[id].type;
     const auto* apply = code_.terms[operand].as<program::Apply>();
@@ -179,6 +184,15 @@ class FunctorWriter {
       varies_.push_back(true);
       apply_ += fmt::format("    const auto t{} = quantized<{}>(t{});\n", id, name_of(type),
                             apply->operands[0]);
+      return;
+    }
+    if (is_8_bit(code_.terms[operand].type) && type == DataType::float32 && varies_[operand]) {
+      varies_.push_back(true);
+      const std::string bytes = is_fetched(operand)
+                                    ? fmt::format("f.t{}", operand)
+                                    : fmt::format("Raw<{}, kWidth>::from(t{})",
+                                                  name_of(code_.terms[operand].type), operand);
+      apply_ += fmt::format("    const auto t{} = {}.as<float>();\n", id, bytes);
       return;
     }
     define(id, varies_[operand],

@@ -28,6 +28,8 @@ constexpr bool kSame<A, A> = true;
 template <class T>
 constexpr bool kIsHalf = kSame<T, float16> || kSame<T, bfloat16>;
 template <class T>
+constexpr bool kIsByte = kSame<T, int8> || kSame<T, uint8>;
+template <class T>
 constexpr bool kIsFloat = kSame<T, float> || kSame<T, double>;
 
 /// Stands for a functor that a kernel was not given.

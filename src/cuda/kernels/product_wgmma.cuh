@@ -26,6 +26,8 @@ DEVICE void consume(const P& p, const Pipeline<P>& pipeline, int warp) {
   for (int tile = pipeline.first_tile + team * pipeline.tile_stride; tile < p.tiles;
        tile += P::kTeams * pipeline.tile_stride) {
     typename P::Sum sums[P::kBlocks][P::kTileN / 2];
+    // Left unset, the sums would seem to be in use from one tile to the next.
+    if constexpr (P::kSequelSteps > 0 || P::kSlices > 1) memset(sums, 0, sizeof(sums));
     const auto multiply = [&](int step) { multiply_stage(p, stages, group, step == 0, sums); };
     if constexpr (P::kDeferred > 0) earlier.catch_up(p, deferred, multiply);
     const int2 corner = pipeline.corner(p, tile);

@@ -28,10 +28,6 @@ DEVICE To to(From x) {
     return {uint16(x != x ? 0x7FC0 : (word + 0x7FFF + (word >> 16 & 1)) >> 16)};
   } else if constexpr (kSame<To, bool>) {
     return x != From(0);
-  } else if constexpr (kSame<To, float> && (kSame<From, uint8> || kSame<From, int8>)) {
-    // The conversion unit is slow. A byte in the low bits of 2^23 counts in ones.
-    constexpr int kLeast = kSame<From, int8> ? 128 : 0;
-    return __uint_as_float(uint8(x) ^ kLeast | 0x4B000000) - float(0x800000 + kLeast);
   } else if constexpr (kIsFloat<From> && !kIsFloat<To>) {
     constexpr To most = highest<To>(), least = To(~most);
     return x != x ? To(0) : x >= From(most) ? most : x <= From(least) ? least : To(x);
@@ -89,8 +85,11 @@ DEVICE Pack<Byte, N> quantized(const Pack<float, N>& values) {
   return bytes;
 }
 
-/// N elements as they lie in memory. Those of 16 bits stay two to a register.
-template <class T, int N, bool kPaired = kIsHalf<T> && N % 2 == 0>
+/// N elements as they lie in memory. Those of 16 bits stay two to a register, and bytes four.
+template <class T, int N,
+          int kPerWord = kIsHalf<T> && N % 2 == 0   ? 2
+                         : kIsByte<T> && N % 4 == 0 ? 4
+                                                    : 1>
 struct Raw {
   Pack<T, N> bits;
 
@@ -109,7 +108,7 @@ struct Raw {
 };
 
 template <class T, int N>
-struct Raw<T, N, true> {
+struct Raw<T, N, 2> {
   Pack<uint32, N / 2> bits;
 
   static DEVICE Raw from(const Pack<float, N>& values) {
@@ -122,6 +121,32 @@ struct Raw<T, N, true> {
   DEVICE Pack<To, N> as() const {
     Pack<To, N> values;
     UNROLL for (int i = 0; i < N; ++i) values[i] = floats_of<T>(bits[i / 2])[i % 2];
+    return values;
+  }
+};
+
+template <class T, int N>
+struct Raw<T, N, 4> {
+  Pack<uint32, N / 4> bits;
+
+  template <class From>
+  static DEVICE Raw from(const Pack<From, N>& values) {
+    if constexpr (kSame<From, T>) return bit_cast<Raw>(values);
+    return bit_cast<Raw>(Raw<T, N, 1>::from(values));
+  }
+  template <class To>
+  DEVICE Pack<To, N> as() const {
+    Pack<To, N> values;
+    UNROLL for (int i = 0; i < N; ++i) {
+      if constexpr (kSame<To, float>) {
+        // The conversion unit is slow. A byte in the low bits of 2^23 counts in ones.
+        constexpr uint32 kBias = kSame<T, int8> ? 0x80808080 : 0;
+        values[i] = __uint_as_float(__byte_perm(bits[i / 4] ^ kBias, 0x4B000000, 0x7440 + i % 4)) -
+                    float(0x800000 + kBias % 256);
+      } else {
+        values[i] = to<To>(T(bits[i / 4] >> i % 4 * 8));
+      }
+    }
     return values;
   }
 };
@@ -264,21 +289,19 @@ DEVICE void report(int* status, int step, Fault fault) {
   if (status != nullptr) *status = step * int(Fault::kinds) + int(fault) + 1;
 }
 
-/// Out of line, to keep its rarely run code out of the instruction cache.
-template <Fault kFault, int N>
-__device__ __noinline__ void report_overflow(int* status, int step, Pack<float, N> values) {
-  UNROLL for (int i = 0; i < N; ++i) {
-    if (fabsf(values[i]) >= 65520.0F && fabsf(values[i]) < infinity()) report(status, step, kFault);
-  }
-}
-
-/// Reports a finite value, in the first `count` columns, that is infinite among the `rounded`.
+/// Reports a finite value, in the first `count` columns, that is infinite among the `rounded`. It
+/// is inline, since a call would cost the products their registers.
 template <Fault kFault, Lanes kLanes, class P, class Index, int N>
 DEVICE void check_range(const P& p, Index count, Pack<float, N> values,
                         const Raw<float16, N>& rounded) {
   if (!may_be_infinite(rounded)) return;
-  UNROLL for (int i = 0; i < N; ++i) values[i] = lane_column<kLanes>(i) < count ? values[i] : 0;
-  report_overflow<kFault>(p.status, p.step, values);
+  constexpr uint32 kLeast = 0x477FF000, kInfinity = 0x7F800000;  // The first is 65,520.
+  uint32 nearest = ~0U;
+  UNROLL for (int i = 0; i < N; ++i) {
+    if (lane_column<kLanes>(i) < count)
+      nearest = min(nearest, 2 * __float_as_uint(values[i]) - 2 * kLeast);
+  }
+  if (nearest < 2 * (kInfinity - kLeast)) report(p.status, p.step, kFault);
 }
 
 /// A Gather's index, or 0 with the context's status set if it is out of range.

@@ -20,16 +20,17 @@ class AttendingFinish {
 
   DEVICE void run(const P& p, Stages<P>& stages, const float (&sums)[1][P::kTileN / 2],
                   bool is_last) {
-    projected_.run(p, stages, sums, true, [&](int group, int half, const Pack<float, 8>& values) {
-      using Vector = Raw<typename P::Operand, 8>;
-      constexpr int kSliceGroups = P::kKeySize / 32;
-      // Rows past the sequence are the next one's, whose NaNs must not reach this one.
-      const int row = tile_row<P>(thread_, 0, half);
-      const bool is_mine = P::kRowStep == P::kTileM || row < P::kRowStep;
-      write(shared_memory + slab(group / kSliceGroups) +
-                swizzled<128>(row * 128 + group % kSliceGroups * 64 + thread_ % 4 * 16),
-            is_mine ? Vector::from(values) : Vector{});
-    });
+    using Vector = Raw<typename P::Operand, 8>;
+    projected_.template run<typename P::Operand>(
+        p, stages, sums, true, [&](int group, int half, const Vector& vector) {
+          constexpr int kSliceGroups = P::kKeySize / 32;
+          // Rows past the sequence are the next one's, whose NaNs must not reach this one.
+          const int row = tile_row<P>(thread_, 0, half);
+          const bool is_mine = P::kRowStep == P::kTileM || row < P::kRowStep;
+          write(shared_memory + slab(group / kSliceGroups) +
+                    swizzled<128>(row * 128 + group % kSliceGroups * 64 + thread_ % 4 * 16),
+                is_mine ? vector : Vector{});
+        });
     publish_stores();
     wait_at(1, kThreads);
 

@@ -40,9 +40,9 @@ class ChainFinish {
     Chunk next;
     next.template fetch<Loads::inputs>(p, rows_, 0);
     Pack<uint32, 4> narrow[kDepthBytes / 32];
-    first_.run(p, stages, sums, true, keeper<B>(narrow));
+    first_.template run<typename B::Operand>(p, stages, sums, true, keeper(narrow));
 
-    typename C::Sum totals[C::kColumns / 2];
+    typename C::Sum totals[C::kColumns / 2] = {};
 #pragma unroll 1
     for (int chunk = 0; chunk < P::kSequelSteps; ++chunk) {
       const uint32 stage = stages.take();
@@ -59,8 +59,9 @@ class ChainFinish {
       if constexpr (kHasThird) {
         if (chunk > 0) stages.release(2);
         Pack<uint32, 4> operand[kChunk * sizeof(typename C::Operand) / 32];
-        current.finish(p, rows_, chunk * kChunk, wide, keeper<C>(operand));
-        multiply<C, C::kColumns>(totals, operand, stage + kSecondBytes, chunk > 0);
+        current.template finish<typename C::Operand>(p, rows_, chunk * kChunk, wide,
+                                                     keeper(operand));
+        multiply<C, C::kColumns>(totals, operand, stage + kSecondBytes, true);
       } else {
         stages.release();
         current.finish(p, rows_, chunk * kChunk, wide, Discard{});
@@ -100,27 +101,24 @@ class ChainFinish {
           Out::template fetch<kLoads>(p, {max(rows[i % 2], 0), column(first, i)}, fetched[i]);
     }
 
+    template <class Kept = float>
     DEVICE void finish(const P& p, const int (&rows)[2], int first, const auto* sums,
                        auto keep) const {
       UNROLL for (int i = 0; i < 2 * kGroups; ++i) {
-        Pack<typename Out::Value, Out::kWidth> values = {};
+        Raw<Kept, Out::kWidth> kept = {};
         if (rows[i % 2] >= 0) {
-          values = Out::apply(p, {rows[i % 2], column(first, i)}, fetched[i],
-                              results_of<Out::kWidth>(sums, i / 2, i % 2));
+          kept = kept.from(Out::apply(p, {rows[i % 2], column(first, i)}, fetched[i],
+                                      results_of<Out::kWidth>(sums, i / 2, i % 2)));
         }
-        keep(i / 2, i % 2, values);
+        keep(i / 2, i % 2, kept);
       }
     }
   };
   using Chunk = Columns<Second, kChunk / 4 / Second::kWidth>;
 
   /// Keeps results as the left operand of the next product.
-  template <class Product>
   static DEVICE auto keeper(Pack<uint32, 4>* vectors) {
-    using Vector = Raw<typename Product::Operand, 16 / sizeof(typename Product::Operand)>;
-    return [=](int group, int half, const auto& values) {
-      vectors[2 * group + half] = bit_cast<Pack<uint32, 4>>(Vector::from(values));
-    };
+    return [=](int group, int half, const auto& kept) { vectors[2 * group + half] = kept.bits; };
   }
 
   template <class Product, int kColumns, int kSteps>

@@ -202,6 +202,7 @@ DEVICE void feed(const P& p, const Pipeline<P>& pipeline) {
       load_input(ring.slot, pipeline.first_step + i);
     }
     if constexpr (P::kSequelSteps > 0) {
+#pragma unroll 1
       for (int i = 0; i < P::kSequelSteps; ++i, ring.advance(p.stages)) {
         pipeline.empty()[ring.slot].wait(ring.parity ^ 1);
         Finish::load(p, i, pipeline.half, pipeline.stage(p, ring.slot), pipeline.full()[ring.slot]);

@@ -61,14 +61,16 @@ struct Results {
         p, {max(place(p, row), 0), column < p.columns ? column : 0}, fetched);
   }
 
-  /// Returns the epilogue's values, or zeros outside the result.
+  /// Returns the epilogue's values as `Kept`, or zeros outside the result.
+  template <class Kept = float>
   static DEVICE auto finish(const P& p, int row, int column, const typename Out::Fetched& fetched,
                             const Sums& sums, const Moments& moments) {
     row = place(p, row);
     const bool is_real = row >= 0 && column < p.columns;
-    Pack<typename Out::Value, P::kWidth> values = {};
-    if (is_real) values = Out::apply(p, {row, column}, fetched, sums, moments);
+    Raw<Kept, P::kWidth> kept = {};
+    if (is_real) kept = kept.from(Out::apply(p, {row, column}, fetched, sums, moments));
     if constexpr (P::kWritesMoments) {
+      const auto values = kept.template as<float>();
       Moments mine = {};
       UNROLL for (int i = 0; i < 8; ++i)
           mine = {mine[0] + values[i], fmaf(values[i], values[i], mine[1])};
@@ -76,7 +78,7 @@ struct Results {
       if (is_real && threadIdx.x % 4 == 0)
         write(p.moments_out + (row * (p.columns >> 5) + (column >> 5)) * 2, mine);
     }
-    return values;
+    return kept;
   }
 };
 
@@ -102,8 +104,9 @@ class DirectFinish {
     if constexpr (kHasTimeToWait) add_parts();
   }
 
-  /// Finishes all but the deferred groups, and those too if the tile `is_last`.
-  template <class Keep = Discard>
+  /// Finishes all but the deferred groups, and those too if the tile `is_last`. Each vector
+  /// of results also goes to `keep`, as `Kept`.
+  template <class Kept = float, class Keep = Discard>
   DEVICE void run(const P& p, Stages<P>& stages, const Sums& sums, bool is_last, Keep keep = {}) {
     stages.release();
     if constexpr (!kHasTimeToWait) add_parts();
@@ -112,7 +115,7 @@ class DirectFinish {
       fetch<Loads::inputs>(p, reached(P::kInputsAhead, group - 1), reached(P::kInputsAhead, group));
       fetch<Loads::weights>(p, reached(P::kWeightsAhead, group - 1),
                             reached(P::kWeightsAhead, group));
-      finish(p, sums, group, keep);
+      finish<Kept>(p, sums, group, keep);
     }
   }
 
@@ -123,7 +126,7 @@ class DirectFinish {
       const int group = kGroups - P::kDeferred + i;
       fetch<Loads::all>(p, group, group + 1);
       meanwhile(i);
-      finish(p, sums, group, Discard{});
+      finish<float>(p, sums, group, Discard{});
     }
   }
 
@@ -133,11 +136,13 @@ class DirectFinish {
   /// A team that awaits its turn can add the moments at once, which frees their registers.
   static constexpr bool kHasTimeToWait = P::kTeams == 2 || kRows * P::kMomentParts > 64;
 
+  template <class Kept>
   DEVICE void finish(const P& p, const Sums& sums, int group, auto keep) const {
     UNROLL for (int i = 0; i < kRows; ++i) {
       keep(group, i,
-           Vector::finish(p, row(i), column(group), fetched_[group][i],
-                          results_of<P::kWidth>(sums[i / 2], group, i % 2), moments_[i]));
+           Vector::template finish<Kept>(p, row(i), column(group), fetched_[group][i],
+                                         results_of<P::kWidth>(sums[i / 2], group, i % 2),
+                                         moments_[i]));
     }
   }
 
