@@ -145,6 +145,15 @@ Cases convolution_cases() {
          return {relu(conv(x, 16)), clip(conv(x, 16), 0, 6)};
        }},
       {"conv_stem", stem},
+      {"conv_stem_open",
+       [](Network& net) -> Outputs {
+         const Value image = net.normal({2, net.symbol("height"), net.symbol("width"), 3});
+         const Value deep = conv(image, 72, {.size = 7, .stride = 2});
+         const Value shallow = silu(conv(image, 24, {.size = 3, .stride = 2}));
+         return {pool(Combine::max, deep, {.size = 3, .stride = 2}),
+                 pool(Combine::max, shallow, {.size = 2, .stride = 2, .before = 0, .after = 1})};
+       },
+       {{45, 150}, {1, 1}, {70, 9}}},
       {"conv_bottlenecks", bottlenecks},
       {"conv_bottleneck_chain",
        [](Network& net) -> Outputs {

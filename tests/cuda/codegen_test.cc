@@ -115,7 +115,7 @@ TEST(Merges, OtherTargetsKeepTheNorm) {
 TEST(Merges, ALongSumWithFewResultsIsSplit) {
   Network net;
   net.output("y", linear(net.normal({4, 4096}), 64));
-  EXPECT_THAT(steps_of(net, "sm_90a", Precision::fp32),
+  EXPECT_THAT(steps_of(net, "sm_80", Precision::fp32),
               ElementsAre(StartsWith("MatMul fma"), StartsWith("Reduce")));
 }
 

@@ -25,6 +25,8 @@ class KernelWriter {
 
   KernelWriter(const Site& site, Sizes sizes) : site_(site), sizes_(sizes) {}
   const Site& site() const { return site_; }
+  /// For the sizes that are added from now on.
+  void set_sizes(Sizes sizes) { sizes_ = sizes; }
 
   template <class T>
   void constant(std::string_view name, const T& value) {

@@ -2,8 +2,7 @@
 #include <array>
 
 #include "base/math.h"
-#include "cuda/codegen/window.h"
-#include "cuda/families/product.h"
+#include "cuda/families/pooled_conv.h"
 
 namespace stoker::cuda {
 namespace {
@@ -11,18 +10,10 @@ namespace {
 /// Past this depth, a warp's chain of instructions is longer than a split product's.
 constexpr int64_t kMostChunks = 80;
 
-struct Problem {
-  WeightedProduct product;
-  /// Null without a pool.
-  const program::Stage* pooled;
-  ir::Window pool;
-  /// Pixels of at most 4 channels go two to 16 bytes where the stride keeps windows aligned.
+struct Problem : PooledConv {
+/// Pixels of at most 4 channels go two to 16 bytes where the stride keeps windows aligned.
   int64_t padded_channels, pixel_pitch, row_chunks, weight_pitch;
 
-  const ir::Window& window() const { return product.conv->window; }
-  const Shape& final_shape() const {
-    return (pooled != nullptr ? pooled : product.stage)->epilogue.shape;
-  }
   int64_t depth_steps() const { return ceil_div(window().size[0] * row_chunks, 2); }
 };
 
@@ -64,23 +55,10 @@ struct Tile {
 };
 
 std::optional<Problem> problem_of(const Site& site) {
-  const std::vector<program::Stage>& stages = site.step.stages;
-  const ir::Pool* pool = stages.size() == 2 ? stages[1].as<ir::Pool>() : nullptr;
-  if (stages.size() != (pool != nullptr ? 2 : 1) || site.settings.is_wide) return std::nullopt;
-  std::optional<WeightedProduct> product = WeightedProduct::of(site, stages[0]);
-  if (!product || !product->is_planar() || product->conv->groups != 1 ||
-      !product->arithmetic.is_half() || product->taps == 1) {
-    return std::nullopt;
-  }
-  Problem problem{
-      std::move(*product), pool != nullptr ? &stages[1] : nullptr,
-      pool != nullptr ? pool->window : ir::Window{{1, 1}, {1, 1}, {1, 1}, {0, 0}, {0, 0}}};
-  if (pool != nullptr &&
-      (pool->combine != ir::Combine::max || !ir::is_static(problem.pool.before) ||
-       problem.pool.dilation != std::vector<int64_t>{1, 1})) {
-    return std::nullopt;
-  }
-  const ir::Window& window = problem.window();
+  std::optional<PooledConv> conv = PooledConv::of(site);
+  if (!conv) return std::nullopt;
+  Problem problem{std::move(*conv)};
+const ir::Window& window = problem.window();
   const bool pairs =
       problem.product.channels <= 4 && window.stride[1] % 2 == 0 && window.dilation[1] == 1;
   problem.padded_channels = pairs ? 4 : round_up(problem.product.channels, 8);
@@ -95,19 +73,15 @@ std::optional<Problem> problem_of(const Site& site) {
 Kernel generate(const Site& site, const Problem& problem, const Tile& tile) {
   KernelWriter writer(site, KernelWriter::Sizes::baked);
   const WeightedProduct& product = problem.product;
-  describe_plane(writer, problem.window(), product.input().shape, product.stage->epilogue.shape);
-  for (const int axis : {0, 1}) {
+  problem.write(writer);
+for (const int axis : {0, 1}) {
     const std::string letter = axis == 0 ? "Y" : "X";
     writer.constant("kTile" + letter, tile.size[axis]);
     writer.constant("kConv" + letter, tile.conv[axis]);
     writer.constant("kPatch" + letter, tile.patch[axis]);
-    writer.constant("kPool" + letter, problem.pool.size[axis]);
-    writer.constant("kPoolStride" + letter, problem.pool.stride[axis]);
-    writer.constant("kPoolBefore" + letter, problem.pool.before[axis].value());
-    writer.integer(problem.final_shape()[axis + 1], axis == 0 ? "pooled_height" : "pooled_width");
     writer.divisor(tile.counts[axis], axis == 0 ? "tile_rows" : "row_tiles");
   }
-  writer.alias("Operand", product.arithmetic.operand_name());
+  
   writer.constant("kTileN", tile.columns);
   writer.constant("kBlocks", tile.blocks);
   writer.constant("kPaddedChannels", problem.padded_channels);
@@ -118,7 +92,7 @@ Kernel generate(const Site& site, const Problem& problem, const Tile& tile) {
   const Dim stride =
       min(tile.total,
           std::max<int64_t>(resident * site.target().multiprocessors / tile.column_tiles, 1));
-  writer.integer(product.columns, "columns");
+  
   writer.integer(tile.total, "tiles");
   writer.integer(stride, "tile_stride");
   writer.divisor(tile.column_tiles, "column_tiles");
@@ -135,11 +109,8 @@ Kernel generate(const Site& site, const Problem& problem, const Tile& tile) {
       product.arithmetic.operand(product.input(), runs,
                                  static_cast<int>(std::min<int64_t>(problem.padded_channels, 8))));
   Functor out{product.stage->epilogue, runs, 8};
-  if (problem.pooled != nullptr) {
-    out.result = handed_term(*product.stage, problem.pooled->operands[0]);
-    write_functor(writer, "Pooled", {problem.pooled->epilogue, runs, 8});
-  }
-  write_functor(writer, "Out", std::move(out));
+  if (problem.pooled != nullptr) out.result = handed_term(*product.stage, problem.pooled->operands[0]);
+write_functor(writer, "Out", std::move(out));
   return writer.finish("conv_patch.cuh",
                        fmt::format("PatchConv<In, Out, {}, Params>::run(p)",
                                    problem.pooled != nullptr ? "Pooled" : "None"),

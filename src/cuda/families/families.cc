@@ -12,7 +12,7 @@ Choices special_choices(const Site& site) {
     return choices;
   for (const auto offer :
        {offer_pointwise, offer_reduce, offer_norm, offer_group_norm, offer_rows, offer_selection,
-        offer_pool, offer_depthwise, offer_expand_depthwise, offer_patch_conv, offer_wgmma_product,
+        offer_pool, offer_depthwise, offer_expand_depthwise, offer_patch_conv, offer_stream_conv, offer_wgmma_product,
         offer_product_chain, offer_projected_attention, offer_gate, offer_recurrence,
         offer_attention}) {
     offer(site, choices);

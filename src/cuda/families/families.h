@@ -29,6 +29,7 @@ void offer_pool(const Site& site, Choices& choices);
 void offer_depthwise(const Site& site, Choices& choices);
 void offer_expand_depthwise(const Site& site, Choices& choices);
 void offer_patch_conv(const Site& site, Choices& choices);
+void offer_stream_conv(const Site& site, Choices& choices);
 void offer_wgmma_product(const Site& site, Choices& choices);
 void offer_product_chain(const Site& site, Choices& choices);
 void offer_projected_attention(const Site& site, Choices& choices);

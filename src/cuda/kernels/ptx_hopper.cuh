@@ -53,6 +53,12 @@ DEVICE void arrive_at(int barrier, int threads) {
   asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
 }
 
+/// The reverse of `load_matrices<true>`.
+DEVICE void store_transposed(void* row, const Pack<uint32, 4>& m) {
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(shared_address(row)),
+               "r"(m[0]), "r"(m[1]), "r"(m[2]), "r"(m[3]) : "memory");
+}
+
 /// True in one lane of a converged warp, in a way that lets the compiler use uniform registers.
 DEVICE bool elect_one() {
   uint32 chosen;

@@ -1,6 +1,7 @@
 // The main loops of the Hopper product.
 #pragma once
 
+#include "fragments.cuh"
 #include "wgmma_feed.cuh"
 
 /// The tile's row that holds a thread's upper or lower results of one of its blocks.
@@ -114,12 +115,6 @@ class LeftVectors {
   int first_row_, thread_;
   typename In::Fetched fetched_[kCount];
 };
-
-/// The left operand of instruction `k`, from such vectors of 16 bytes.
-DEVICE Pack<uint32, 4> fragment(const Pack<uint32, 4>* vectors, int k) {
-  const auto &upper = vectors[k / 2 * 2], &lower = vectors[k / 2 * 2 + 1];
-  return {upper[k % 2 * 2], lower[k % 2 * 2], upper[k % 2 * 2 + 1], lower[k % 2 * 2 + 1]};
-}
 
 /// Cuts floats into three bfloat16 each, largest first, which add up to them exactly.
 DEVICE Pack<Pack<uint32, 4>, 3> pieces_of(Pack<float, 8> rest) {
