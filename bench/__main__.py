@@ -17,9 +17,10 @@ def parse_arguments() -> argparse.Namespace:
     add(
         "cases",
         nargs="*",
-        help="latency, throughput, untuned, small, large, a model, or 'resnet50-8x*'",
+        help="latency, throughput, untuned, small, large, int8, a model, or 'resnet50-8x*'",
     )
-    add("--precision", choices=("fp32", "tf32", "fp16", "bf16"), help="default: fp16 on a GPU")
+    precisions = ("fp32", "tf32", "fp16", "bf16", "int8")
+    add("--precision", choices=precisions, help="default: fp16 on a GPU")
     add("--cpu", action="store_true", help="use the CPU even if there is a GPU")
     add("--peer", action="store_true", help="also time torch.compile, or ONNX Runtime on the CPU")
     add("--profile", action="store_true", help="print the steps' times beside their floors")

@@ -54,7 +54,8 @@ class Case:
 
     @property
     def labels(self) -> tuple[str, ...]:
-        group = "untuned" if self.kind in ("small", "large") else "yardstick"
+        groups = {"small": "untuned", "large": "untuned", "int8": "int8"}
+        group = groups.get(self.kind, "yardstick")
         return (group, self.kind, self.model.name, self.name)
 
 
@@ -128,6 +129,7 @@ CASES = [
         ("throughput", "efficientnet_b0", photos(128)),
         ("throughput", "vit_b16", photos(64)),
         ("throughput", "bert_base", (32, 384)),
+        ("int8", "resnet50", photos(256)),
         *(("small", model.name, model.usual) for model in AT_BATCH_ONE + SURVEY),
         *(("large", model.name, model.largest) for model in SURVEY),
     )

@@ -11,13 +11,14 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from bench.cases import Model, Shape
 
 FP32_LIMIT = 1e-4
+INT8_LIMIT = 0.1
 
 
 class StokerError(Exception):
@@ -125,8 +126,19 @@ class Workshop:
         if done.returncode != 0:
             raise StokerError(f"{arguments[0]} gave {done.returncode}: {done.stderr.strip()}")
 
+    def scales(self, name: str, model: Model) -> Path:
+        """For every tensor that can have 8 bits, as calibration chooses for a trained ResNet-50."""
+        path = self.folder / f"{name}.scales"
+        if not path.exists():
+            files = (self.model_file(model), "-o", self.engine_file(name), "--save-scales", path)
+            data = ("--calibrate", self.folder / name, "--int8-tolerance", 1e9)
+            self.run("build", *files, *data, "--precision", "int8", "--device", "cpu")
+        return path
+
     def build(self, name: str, model: Model, flags: list[str], **environment: str) -> None:
         files = (self.model_file(model), "-o", self.engine_file(name))
+        if self.precision == "int8":
+            flags = [*flags, f"--scales={self.scales(name, model)}"]
         self.run("build", *files, "--precision", self.precision, *flags, **environment)
 
     def precompile(self, name: str, model: Model, flags: list[str]) -> None:
@@ -153,14 +165,24 @@ class Workshop:
         return json.loads(file.read_text())
 
     def check(self, name: str, runs: int, **environment: str) -> dict[str, Accuracy]:
-        """By data set. A 16-bit engine is allowed twice PyTorch's error on the same inputs."""
+        """By data set. A 16-bit engine is allowed twice PyTorch's error on the same inputs.
+
+        An INT8 engine on a GPU is allowed a quarter more than its own error on the CPU.
+        """
         data = self.folder / name
         norms = json.loads((data / "norms.json").read_text())
         flags = ("--data", data, "--repeat", runs, "--tolerance", 1)  # The verdict is ours.
+        is_int8 = self.precision == "int8"
+        on_cpu = replace(self, gpu=None).check(name, 1) if is_int8 and self.gpu else {}
         found = {}
         for data_set in self.report("check", name, *flags, **environment)["sets"]:
             known = norms[data_set["name"]]
-            if self.gpu and self.precision != "fp32":
+            if on_cpu:
+                cpu = on_cpu[data_set["name"]]
+                allowed = 1.25 * min(cpu.difference, cpu.allowed)
+            elif is_int8:
+                allowed = INT8_LIMIT * known["output"]
+            elif self.gpu and self.precision != "fp32":
                 allowed = 2 * known["bf16" if self.precision == "bf16" else "fp16"]
             else:
                 allowed = FP32_LIMIT * known["output"]

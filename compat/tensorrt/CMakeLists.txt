@@ -17,9 +17,9 @@ target_include_directories(stoker_tensorrt PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(stoker_tensorrt PUBLIC nvinfer_headers stoker fmt::fmt
                                       PRIVATE nlohmann_json::nlohmann_json)
 
-add_library(nvinfer SHARED src/builder.cc src/builder_config.cc src/cuda_engine.cc
-                           src/execution_context.cc src/inspector.cc src/launcher.cc src/network.cc
-                           src/reporter.cc src/runtime.cc)
+add_library(nvinfer SHARED src/builder.cc src/builder_config.cc src/calibrator.cc
+                           src/cuda_engine.cc src/execution_context.cc src/inspector.cc
+                           src/launcher.cc src/network.cc src/reporter.cc src/runtime.cc)
 target_link_libraries(nvinfer PUBLIC nvinfer_headers PRIVATE stoker_tensorrt ${CMAKE_DL_LIBS})
 stoker_precompile(nvinfer)
 

@@ -52,6 +52,10 @@ STOKER_API Calibration calibrate(const Model& model, std::span<const NamedTensor
 /// A line of totals, and one for each tensor that stays in floats.
 STOKER_API std::string to_string(const Calibration& calibration);
 
+/// For samples that are on a GPU, or in a buffer that will be reused. It comes after the work on
+/// CUDA's default stream.
+STOKER_API Tensor copy_to_host(const Tensor& tensor);
+
 /// The tensors that a build stores in 8 bits if it has their scales.
 STOKER_API std::vector<std::string> int8_tensors(const Model& model);
 

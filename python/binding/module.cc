@@ -33,6 +33,16 @@ std::vector<Tensor> borrow_all(const std::vector<Array>& arrays) {
   return tensors;
 }
 
+using Samples = std::vector<std::map<std::string, ReadArray>>;
+
+std::vector<NamedTensors> borrow_samples(const Samples& arrays) {
+  std::vector<NamedTensors> samples(arrays.size());
+  for (size_t i = 0; i < arrays.size(); ++i) {
+    for (const auto& [name, array] : arrays[i]) samples[i].add(name, borrow(array));
+  }
+  return samples;
+}
+
 std::span<const std::byte> span_of(const nb::bytes& bytes) {
   return {static_cast<const std::byte*>(bytes.data()), bytes.size()};
 }
@@ -89,6 +99,7 @@ void bind_model(nb::module_& module) {
         return axes;
       });
   nb::class_<Model>(module, "Model")
+      .def_prop_ro("inputs", &Model::inputs)
       .def_static("read", &Model::read, WithoutGil())
       .def_static(
           "parse", [](const nb::bytes& bytes) { return Model::parse(span_of(bytes)); },
@@ -168,13 +179,16 @@ void bind_context(nb::module_& module) {
 
 Engine build_engine(const Model& model, const std::string& device, Precision precision,
                     const std::vector<Ranges>& profiles, int64_t max_batch, int threads,
-                    bool self_check, nb::handle progress) {
+                    bool self_check, nb::handle progress, const Samples& samples,
+                    std::optional<Scales> scales) {
   BuildOptions options{.device = device,
                        .precision = precision,
                        .max_batch = max_batch,
                        .threads = threads,
                        .progress = interruptible(progress)};
   options.self_check = self_check;
+  options.samples = borrow_samples(samples);
+  options.scales = std::move(scales);
   for (const Ranges& ranges : profiles) {
     Profile& profile = options.profiles.emplace_back();
     for (const auto& [name, range] : ranges) {
@@ -182,6 +196,32 @@ Engine build_engine(const Model& model, const std::string& device, Precision pre
     }
   }
   return build(model, options);
+}
+
+void bind_calibration(nb::module_& module) {
+  nb::class_<CalibratedTensor>(module, "CalibratedTensor")
+      .def_ro("name", &CalibratedTensor::name)
+      .def_ro("reason", &CalibratedTensor::reason)
+      .def_ro("scale", &CalibratedTensor::scale)
+      .def_ro("error", &CalibratedTensor::error)
+      .def_ro("share", &CalibratedTensor::share);
+  nb::class_<Calibration>(module, "Calibration")
+      .def_ro("tensors", &Calibration::tensors)
+      .def_ro("error", &Calibration::error)
+      .def("scales", &Calibration::scales)
+      .def("share", &Calibration::share)
+      .def("report", [](const Calibration& self) { return to_string(self); });
+  module.def(
+      "calibrate",
+      [](const Model& model, const Samples& samples, std::optional<double> tolerance, int threads,
+         nb::handle progress) {
+        CalibrationOptions options{.threads = threads, .progress = interruptible(progress)};
+        options.tolerance = tolerance.value_or(options.tolerance);
+        return calibrate(model, borrow_samples(samples), options);
+      },
+      "model"_a, "samples"_a, "tolerance"_a.none(), "threads"_a, "progress"_a.none(), WithoutGil());
+  module.def("read_scales", &read_scales, WithoutGil());
+  module.def("write_scales", &write_scales, WithoutGil());
 }
 
 nb::bytes serialize(const Engine& engine) {
@@ -197,12 +237,14 @@ void bind_engine(nb::module_& module) {
       .value("fp32", Precision::fp32)
       .value("tf32", Precision::tf32)
       .value("fp16", Precision::fp16)
-      .value("bf16", Precision::bf16);
+      .value("bf16", Precision::bf16)
+      .value("int8", Precision::int8);
   nb::class_<Engine>(module, "Engine")
       .def_prop_ro("inputs", &Engine::inputs)
       .def_prop_ro("outputs", &Engine::outputs)
       .def_prop_ro("device", &Engine::device)
       .def_prop_ro("precision", &Engine::precision)
+      .def_prop_ro("scales", &Engine::scales)
       .def("output_shapes",
            [](const Engine& self, const std::vector<Shape>& inputs) {
              return self.output_shapes(inputs);
@@ -212,7 +254,8 @@ void bind_engine(nb::module_& module) {
       .def("serialize", &serialize);
 
   module.def("build", &build_engine, "model"_a, "device"_a, "precision"_a, "profiles"_a,
-             "max_batch"_a, "threads"_a, "self_check"_a, "progress"_a.none(), WithoutGil());
+             "max_batch"_a, "threads"_a, "self_check"_a, "progress"_a.none(), "samples"_a,
+             "scales"_a.none(), WithoutGil());
   module.def(
       "load",
       [](const std::string& path, const std::string& device, int threads) {
@@ -252,4 +295,5 @@ NB_MODULE(_core, module) {
   stoker::python::bind_images(module);
   stoker::python::bind_context(module);
   stoker::python::bind_engine(module);
+  stoker::python::bind_calibration(module);
 }

@@ -10,9 +10,11 @@ from pathlib import Path
 
 from stoker._core import Error, gpu_count, version
 from stoker.building import ImageInput, ShapeRange, build
+from stoker.calibration import Calibration, calibrate, read_scales, write_scales
 from stoker.engine import Context, Engine, TensorInfo, deserialize, load
 
 __all__ = [
+    "Calibration",
     "Context",
     "Engine",
     "Error",
@@ -20,9 +22,12 @@ __all__ = [
     "ShapeRange",
     "TensorInfo",
     "build",
+    "calibrate",
     "deserialize",
     "gpu_count",
     "load",
+    "read_scales",
+    "write_scales",
 ]
 __version__ = version()
 

@@ -15,6 +15,7 @@ class TensorInfo:
     axes: list[str]
 
 class Model:
+    inputs: list[TensorInfo]
     @staticmethod
     def read(path: str, weights: str, /) -> Model: ...
     @staticmethod
@@ -39,11 +40,35 @@ class Engine:
     outputs: list[TensorInfo]
     device: str
     precision: Precision
+    scales: dict[str, float]
     def output_shapes(self, inputs: Sequence[Sequence[int]], /) -> list[list[int]]: ...
     def context(self) -> Context: ...
     def save(self, path: str, /) -> None: ...
     def serialize(self) -> bytes: ...
 
+class CalibratedTensor:
+    name: str
+    reason: str
+    scale: float
+    error: float
+    share: float
+
+class Calibration:
+    tensors: list[CalibratedTensor]
+    error: float
+    def scales(self) -> dict[str, float]: ...
+    def share(self) -> float: ...
+    def report(self) -> str: ...
+
+def calibrate(
+    model: Model,
+    samples: Sequence[Mapping[str, object]],
+    tolerance: float | None,
+    threads: int,
+    progress: Callable[[str, int, int], object] | None,
+) -> Calibration: ...
+def read_scales(path: str, /) -> dict[str, float]: ...
+def write_scales(path: str, scales: dict[str, float], /) -> None: ...
 def build(
     model: Model,
     device: str,
@@ -53,6 +78,8 @@ def build(
     threads: int,
     self_check: bool,
     progress: Callable[[str, int, int], object] | None,
+    samples: Sequence[Mapping[str, object]],
+    scales: dict[str, float] | None,
 ) -> Engine: ...
 def load(path: str, device: str, threads: int, /) -> Engine: ...
 def deserialize(content: bytes, device: str, threads: int, /) -> Engine: ...

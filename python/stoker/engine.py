@@ -160,6 +160,7 @@ class Engine:
         self._per_thread = threading.local()
         self.inputs, self.outputs = describe(core.inputs), describe(core.outputs)
         self.device, self.precision = core.device, core.precision.name
+        self.scales = core.scales
 
     def __call__(self, /, *inputs: Array, **named: Array) -> Any:
         """Takes inputs in order or by name. Returns the output, or a tuple of several."""

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "cpu/backend.h"
 #include "cuda/backend.h"
+#include "stoker/calibration.h"
 
 namespace stoker {
 namespace engine {
@@ -50,6 +51,18 @@ Device open_device(const LoadOptions& options, Precision precision) {
 }
 
 }  // namespace engine
+
+Tensor copy_to_host(const Tensor& tensor) {
+  Tensor copy(tensor.type(), tensor.shape());
+  const LoadOptions place{.device = gpu_bytes_at(tensor.data()) ? "cuda" : "cpu", .threads = 1};
+  const engine::Device device = engine::open_device(place, Precision::fp32);
+  const std::unique_ptr<program::Workspace> workspace = device.backend->make_workspace();
+  workspace->enter(nullptr);
+  workspace->copy(copy.data(), tensor.data(), tensor.bytes(), nullptr);
+  workspace->leave(nullptr);
+  workspace->wait(nullptr);
+  return copy;
+}
 
 int gpu_count() { return cuda::device_count(); }
 std::optional<size_t> gpu_bytes_at(const void* address) { return cuda::bytes_at(address); }

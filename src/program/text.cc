@@ -91,6 +91,8 @@ std::string summary(const Stage& stage) {
     head += fmt::format(" {}", fmt::join(conv->window.size, "x"));
   if (const auto* pool = stage.as<ir::Pool>())
     head += fmt::format(" {}", fmt::join(pool->window.size, "x"));
+  const bool is_product = stage.as<ir::Conv>() != nullptr || stage.as<ir::MatMul>() != nullptr;
+  if (is_product && is_8_bit(stage.operands[0].terms.back().type)) head += " int8";
   if (stage.parts > 1) head += fmt::format(" in {} parts", stage.parts);
   std::vector<std::string_view> functions;
   for (const Term& term : stage.epilogue.terms) {

@@ -174,3 +174,17 @@ def test_the_examples_build_against_the_installed_files(device: str, tmp_path: P
             files = (DIGITS / "model.onnx", DIGITS / "seven.npy")
             assert subprocess.check_output(["./example", *files]) == b"7\n"
     subprocess.run([home / "bin" / "trtexec", "--onnx=open.onnx", "--skipInference"], check=True)
+
+
+def test_made_up_int8_ranges_reach_only_the_timing() -> None:
+    graph = "net (float[4, 32] x, float[32, 8] w_a) => (float[4, 8] y) { y = MatMul(x, w_a) }"
+    model, x = write_model(Path("wide.onnx"), graph), 100 * noise(4, 32)
+    x.tofile("x.raw")
+    (wanted,) = oracle(model, {"x": x})
+    flags = ("--onnx=wide.onnx", "--int8", "--loadInputs=x:x.raw", "--saveEngine=saved")
+    assert "MatMul int8" in trtexec(*flags, "--dumpLayerInfo")
+    assert np.allclose(exported(*flags), wanted, atol=1)
+    assert ", fp16" in trtexec("--loadEngine=saved")
+    Path("cache").write_text("TRT-8601-EntropyCalibration2\nx: 40400000\n")
+    assert np.linalg.norm(exported(*flags, "--calib=cache") - wanted) < 0.03 * np.linalg.norm(wanted)
+    assert ", int8" in trtexec("--loadEngine=saved")

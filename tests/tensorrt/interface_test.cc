@@ -187,6 +187,65 @@ TEST_P(Interface, FailuresAreLoggedWithTheirReasons) {
   EXPECT_REFUSED(builder->buildSerializedNetwork(*network, *config), "addOptimizationProfile");
 }
 
+/// Gives three batches from one buffer, unless it has a cache.
+template <class Kind>
+struct Batches : Kind {
+  explicit Batches(bool on_gpu) : buffer(on_gpu, float32, {8, 32}) {}
+  int32_t getBatchSize() const noexcept override { return 8; }
+  bool getBatch(void** bindings, const char** names, int32_t count) noexcept override {
+    EXPECT_THAT(std::vector<std::string>(names, names + count), ElementsAre("x"));
+    if (given == 3) return false;
+    const Tensor batch = noise({8, 32}, ++given);
+    batch.values<float>()[0] = given == 2 ? -1.27F : 0;
+    buffer.write(batch);
+    *bindings = buffer.data();
+    return true;
+  }
+  const void* readCalibrationCache(size_t& length) noexcept override {
+    length = cache.size();
+    return cache.data();
+  }
+  void writeCalibrationCache(const void* bytes, size_t length) noexcept override {
+    cache.assign(static_cast<const char*>(bytes), length);
+  }
+
+  UserBuffer buffer;
+  unsigned given = 0;
+  std::string cache;
+};
+
+TEST_P(Interface, CalibratorsGiveBatchesOrACache) {
+  const auto scales = [&] {
+    const unique_ptr<IHostMemory> plan(builder->buildSerializedNetwork(*network, *config));
+    if (!plan) throw Error(log.take().at(0));
+    return deserialize({static_cast<const std::byte*>(plan->data()), plan->size()}).scales();
+  };
+  parse(perceptron());
+  config->setFlag(BuilderFlag::kINT8);
+  Batches<IInt8EntropyCalibrator2> first(on_gpu());
+  config->setInt8Calibrator(&first);
+  const Tensor x = noise({5, 32});
+  EXPECT_TRUE(
+      is_close(run(*context_of(build()), x), reference(testing::parse(perceptron()), x), 0.03));
+  EXPECT_THAT(first.cache, ::testing::StartsWith("TRT-8601-EntropyCalibration2\nhidden: "));
+  EXPECT_FLOAT_EQ(parse_scales(first.cache).at("x"), 0.01F);
+
+  Batches<IInt8MinMaxCalibrator> second(on_gpu());
+  second.cache = first.cache;
+  config->setInt8Calibrator(&second);
+  EXPECT_EQ(scales(), parse_scales(first.cache));
+  EXPECT_EQ(second.given, 0);
+  EXPECT_TRUE(network->getInput(0)->setDynamicRange(-254, 3));
+  EXPECT_EQ(scales().at("x"), 2);
+  config->setInt8Calibrator(nullptr);
+  EXPECT_EQ(scales(), (Scales{{"x", 2}}));
+
+  second.cache.clear();
+  second.given = 3;
+  config->setInt8Calibrator(&second);
+  EXPECT_ERROR(scales(), "gave no batch");
+}
+
 TEST_P(Interface, ProfilersInspectorsAndAllocatorsAreServed) {
   struct Profiler : IProfiler {
     void reportLayerTime(const char* name, float /*milliseconds*/) override {

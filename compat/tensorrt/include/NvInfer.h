@@ -10,8 +10,8 @@ namespace nvinfer1 {
 enum class NetworkDefinitionCreationFlag : int32_t { kEXPLICIT_BATCH, kSTRONGLY_TYPED };
 using NetworkDefinitionCreationFlags = uint32_t;
 
-/// kFP16, kBF16 and kTF32 choose the precision, and kINT8 falls back to it with a warning. kREFIT
-/// fails the build. The others are hints.
+/// kINT8, kFP16, kBF16 and kTF32 choose the precision, the first that is set. kREFIT fails the
+/// build. The others are hints.
 enum class BuilderFlag : int32_t {
   kFP16,
   kINT8,
@@ -57,7 +57,8 @@ enum class CalibrationAlgoType : int32_t {
   kMINMAX_CALIBRATION,
 };
 
-/// Never called: a build with kINT8 warns, and computes in floats.
+/// Batches may be in device or host memory. Every algorithm gets Stoker's own calibration, and
+/// names only the cache's first line.
 class IInt8Calibrator {
  public:
   virtual int32_t getBatchSize() const = 0;
@@ -84,6 +85,14 @@ class IInt8EntropyCalibrator2
     : public detail::Calibrator<CalibrationAlgoType::kENTROPY_CALIBRATION_2> {};
 class IInt8MinMaxCalibrator : public detail::Calibrator<CalibrationAlgoType::kMINMAX_CALIBRATION> {
 };
+class IInt8LegacyCalibrator : public detail::Calibrator<CalibrationAlgoType::kLEGACY_CALIBRATION> {
+ public:
+  /// These four are never called.
+  virtual double getQuantile() const = 0;
+  virtual double getRegressionCutoff() const = 0;
+  virtual void const* readHistogramCache(std::size_t& length) = 0;
+  virtual void writeHistogramCache(void const* cache, std::size_t length) = 0;
+};
 
 /// An input or output of a network, which owns it. Changes take effect, or fail, at the build.
 class ITensor {
@@ -100,12 +109,19 @@ class ITensor {
   bool isShapeTensor() const noexcept { return false; }
   bool isExecutionTensor() const noexcept { return true; }
   void setAllowedFormats(TensorFormats /*linear*/) noexcept {}
-  bool setDynamicRange(float /*min*/, float /*max*/) noexcept { return true; }
 
  protected:
   ~ITensor() = default;
   virtual Dims64 getDimensions64() const noexcept = 0;
   virtual void setDimensions64(Dims64 const& dims) noexcept = 0;
+
+ public:
+  /// With kINT8, this overrides the calibrator. Only the larger magnitude counts.
+  virtual bool setDynamicRange(float min, float max) noexcept = 0;
+  virtual void resetDynamicRange() noexcept = 0;
+  virtual float getDynamicRangeMax() const noexcept = 0;
+  float getDynamicRangeMin() const noexcept { return -getDynamicRangeMax(); }
+  bool dynamicRangeIsSet() const noexcept { return getDynamicRangeMax() > 0; }
 };
 
 /// Filled by a parser. Layers can't be added or changed one by one.
@@ -180,8 +196,11 @@ class IBuilderConfig : public detail::Object {
     setDLACore(type == DeviceType::kDLA ? 0 : -1);
   }
 
-  void setInt8Calibrator(IInt8Calibrator* /*calibrator*/) noexcept {}
-  bool setCalibrationProfile(IOptimizationProfile const* /*profile*/) noexcept { return true; }
+  virtual void setInt8Calibrator(IInt8Calibrator* calibrator) noexcept = 0;
+  virtual IInt8Calibrator* getInt8Calibrator() const noexcept = 0;
+  /// Its kOPT shapes are the batches'. The default is the first optimization profile.
+  virtual bool setCalibrationProfile(IOptimizationProfile const* profile) noexcept = 0;
+
   void setMaxWorkspaceSize(std::size_t /*bytes*/) noexcept {}
   void setMemoryPoolLimit(MemoryPoolType /*pool*/, std::size_t /*bytes*/) noexcept {}
   void setProfileStream(cudaStream_t /*stream*/) noexcept {}
@@ -223,7 +242,7 @@ class IBuilder : public detail::Object {
 
   virtual bool platformHasFastFp16() const noexcept = 0;
   bool platformHasTf32() const noexcept { return platformHasFastFp16(); }
-  bool platformHasFastInt8() const noexcept { return false; }
+  bool platformHasFastInt8() const noexcept { return true; }
   int32_t getNbDLACores() const noexcept { return 0; }
 
   virtual ILogger* getLogger() const noexcept = 0;
@@ -231,7 +250,9 @@ class IBuilder : public detail::Object {
   virtual IErrorRecorder* getErrorRecorder() const noexcept = 0;
   virtual void setGpuAllocator(IGpuAllocator* allocator) noexcept = 0;
 
-  void setInt8Calibrator(IInt8Calibrator* /*calibrator*/) noexcept {}
+  /// For buildCudaEngine.
+  virtual void setInt8Calibrator(IInt8Calibrator* calibrator) noexcept = 0;
+
   void setMaxWorkspaceSize(std::size_t /*bytes*/) noexcept {}
   bool setMaxThreads(int32_t /*count*/) noexcept { return true; }
 };

@@ -2,6 +2,7 @@
 #include <mutex>
 
 #include "compat/tensorrt/src/builder_config.h"
+#include "compat/tensorrt/src/calibrator.h"
 #include "compat/tensorrt/src/conventions.h"
 #include "compat/tensorrt/src/cuda_engine.h"
 #include "compat/tensorrt/src/network.h"
@@ -59,6 +60,9 @@ class Builder final : public Reporting<nvinfer1::IBuilder> {
   }
   void setFp16Mode(bool on) noexcept override { set_mode(nvinfer1::BuilderFlag::kFP16, on); }
   void setInt8Mode(bool on) noexcept override { set_mode(nvinfer1::BuilderFlag::kINT8, on); }
+  void setInt8Calibrator(nvinfer1::IInt8Calibrator* calibrator) noexcept override {
+    modes_.setInt8Calibrator(calibrator);
+  }
 
   void setMaxBatchSize(int32_t rows) noexcept override { max_batch_ = rows; }
   int32_t getMaxBatchSize() const noexcept override { return max_batch_; }
@@ -76,10 +80,32 @@ class Builder final : public Reporting<nvinfer1::IBuilder> {
     on ? modes_.setFlag(flag) : modes_.clearFlag(flag);
   }
 
-  Engine build(const INetworkDefinition& definition, const IBuilderConfig& config) const {
+  void choose_int8(const Network& network, const Model& model, const BuilderConfig& config,
+                   BuildOptions& options) const {
+    options.precision = Precision::int8;
+    if (is_quantized(model)) return;
+    if (nvinfer1::IInt8Calibrator* const calibrator = config.getInt8Calibrator()) {
+      const Batches batches{config.calibration_profile(), network.hasImplicitBatchDimension(),
+                            network.opens_batch()};
+      options.scales = run_calibrator(*calibrator, model, batches, reporter_);
+    }
+    const std::vector<std::string> useful = int8_tensors(model);
+    for (const auto& [name, scale] : network.stated_scales()) {
+      if (std::ranges::count(useful, name) == 0) continue;
+      (options.scales ? *options.scales : options.scales.emplace())[name] = scale;
+    }
+    if (options.scales) return;
+    options.precision = Precision::fp16;
+    reporter_.log(Severity::kWARNING,
+                  "INT8 needs a calibrator or a quantised model, so the engine is FP16.");
+  }
+
+  Engine build(const INetworkDefinition& definition, const IBuilderConfig& settings) const {
+    const auto& config = static_cast<const BuilderConfig&>(settings);
     const auto& network = static_cast<const Network&>(definition);
     const Model model = network.model();
-    BuildOptions options = static_cast<const BuilderConfig&>(config).options();
+    BuildOptions options = config.options();
+    if (config.getFlag(nvinfer1::BuilderFlag::kINT8)) choose_int8(network, model, config, options);
     options.metadata[kNetworkName] = network.getName();
     const bool implicit_batch = network.hasImplicitBatchDimension();
     if (implicit_batch) options.metadata[kImplicitBatch] = "";

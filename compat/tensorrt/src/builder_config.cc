@@ -61,7 +61,6 @@ BuildOptions BuilderConfig::options() const {
   if (getFlag(kREFIT)) fail("Stoker's engines can't be refitted. Clear kREFIT.");
   if (wants_dla_ && !getFlag(kGPU_FALLBACK)) fail("Stoker can't use a DLA. Set kGPU_FALLBACK.");
   if (wants_dla_) reporter_.log(Severity::kWARNING, "Stoker can't use a DLA, so all falls back.");
-  if (getFlag(kINT8)) reporter_.log(Severity::kWARNING, kNoInt8);
   return {.precision = choose_precision(getFlag(kFP16), getFlag(kBF16), getFlag(kTF32)),
           .profiles = profiles_};
 }
@@ -74,6 +73,18 @@ int32_t BuilderConfig::addOptimizationProfile(
   });
   lost_a_profile_ |= !added;
   return added ? getNbOptimizationProfiles() - 1 : -1;
+}
+
+const Profile* BuilderConfig::calibration_profile() const {
+  if (calibration_profile_) return &*calibration_profile_;
+  return profiles_.empty() ? nullptr : &profiles_.front();
+}
+
+bool BuilderConfig::setCalibrationProfile(const nvinfer1::IOptimizationProfile* profile) noexcept {
+  return reporter_.guard(__func__, [&] {
+    calibration_profile_.reset();
+    if (profile) calibration_profile_ = static_cast<const OptimizationProfile*>(profile)->profile();
+  });
 }
 
 nvinfer1::ITimingCache* BuilderConfig::createTimingCache(const void* /*bytes*/,

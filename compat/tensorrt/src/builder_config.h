@@ -30,6 +30,8 @@ class BuilderConfig final : public nvinfer1::IBuilderConfig {
 
   /// Throws if the configuration asks for what Stoker can't do.
   BuildOptions options() const;
+  /// Null if there is no profile at all.
+  const Profile* calibration_profile() const;
 
   nvinfer1::BuilderFlags getFlags() const noexcept override { return flags_; }
   void setFlags(nvinfer1::BuilderFlags flags) noexcept override { flags_ = flags; }
@@ -38,11 +40,18 @@ class BuilderConfig final : public nvinfer1::IBuilderConfig {
   nvinfer1::ITimingCache* createTimingCache(const void* bytes, size_t size) const noexcept override;
   const nvinfer1::ITimingCache* getTimingCache() const noexcept override;
   void setDLACore(int32_t core) noexcept override { wants_dla_ = core >= 0; }
+  void setInt8Calibrator(nvinfer1::IInt8Calibrator* given) noexcept override {
+    calibrator_ = given;
+  }
+  nvinfer1::IInt8Calibrator* getInt8Calibrator() const noexcept override { return calibrator_; }
+  bool setCalibrationProfile(const nvinfer1::IOptimizationProfile* profile) noexcept override;
 
  private:
   Reporter reporter_;
   nvinfer1::BuilderFlags flags_ = 0;
   std::vector<Profile> profiles_;
+  std::optional<Profile> calibration_profile_;
+  nvinfer1::IInt8Calibrator* calibrator_ = nullptr;
   bool lost_a_profile_ = false, wants_dla_ = false;
 };
 

@@ -17,8 +17,6 @@ void apply_max_batch(const Model& model, int64_t rows, BuildOptions& options);
 
 /// The fastest precision that is allowed.
 Precision choose_precision(bool fp16, bool bf16, bool tf32);
-inline constexpr const char* kNoInt8 =
-    "Stoker doesn't calibrate for INT8, so the engine computes in floating point.";
 
 /// A step under the names of its nodes.
 std::string layer_name(const StepInfo& step);

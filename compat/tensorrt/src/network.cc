@@ -1,5 +1,7 @@
 #include "compat/tensorrt/src/network.h"
 
+#include <cmath>
+
 namespace stoker::tensorrt {
 
 template <class Body>
@@ -48,6 +50,16 @@ class Network::Port final : public nvinfer1::ITensor {
     });
   }
   bool isNetworkInput() const noexcept override { return is_input_; }
+  bool setDynamicRange(float min, float max) noexcept override {
+    return network_.reporter_.guard(__func__, [&] {
+      if (!std::isfinite(min) || !std::isfinite(max) || min > max) {
+        fail("'{}' can't range from {} to {}.", edited_.name, min, max);
+      }
+      range_ = std::max(-min, max);
+    });
+  }
+  void resetDynamicRange() noexcept override { range_ = 0; }
+  float getDynamicRangeMax() const noexcept override { return range_; }
 
  private:
   size_t hidden_axes() const {
@@ -76,6 +88,7 @@ class Network::Port final : public nvinfer1::ITensor {
   Network& network_;
   TensorInfo original_, edited_;
   bool is_input_;
+  float range_ = 0;
 };
 
 Network::Network(const Reporter& reporter, bool implicit_batch)
@@ -113,6 +126,17 @@ Model Network::model() const {
 }
 
 bool Network::opens_batch() const { return std::ranges::any_of(inputs_, &Port::opens_batch); }
+
+Scales Network::stated_scales() const {
+  Scales scales;
+  for (const auto* ports : {&inputs_, &all_outputs_}) {
+    for (const auto& port : *ports) {
+      if (port->dynamicRangeIsSet())
+        scales[port->getName()] = port->getDynamicRangeMax() / INT8_MAX;
+    }
+  }
+  return scales;
+}
 
 nvinfer1::ITensor* Network::getInput(int32_t index) const noexcept {
   return reporter_.guard<Port*>(

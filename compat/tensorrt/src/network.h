@@ -19,6 +19,8 @@ class TENSORRTAPI Network final : public nvinfer1::INetworkDefinition {
   Model model() const;
   /// Whether the program has set to -1 a batch axis that the model fixes at 1.
   bool opens_batch() const;
+  /// Of the tensors that were given a dynamic range.
+  Scales stated_scales() const;
 
   int32_t getNbInputs() const noexcept override { return inputs_.size(); }
   int32_t getNbOutputs() const noexcept override { return outputs_.size(); }

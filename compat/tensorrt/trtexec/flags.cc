@@ -30,8 +30,9 @@ constexpr Flag kFlags[] = {
     {"maxBatch", "N", "The most rows that the engine takes"},
     {"fp16", "", "Compute in FP16"},
     {"bf16", "", "Compute in BF16"},
-    {"best", "", "The same as --fp16"},
-    {"int8", "", "Warns, and computes in floating point"},
+    {"best", "", "The same as --int8"},
+    {"int8", "", "Compute in INT8 and FP16. With no ranges, that is only for the timing"},
+    {"calib", "FILE", "A calibration cache that has the ranges"},
     {"noTF32", "", "Compute in true FP32"},
     {"stronglyTyped", "", "Keep the model's types, which is the default"},
     {"inputIOFormats", "LIST", "Such as fp16:chw, for all inputs or for each"},
@@ -64,7 +65,7 @@ constexpr Flag kFlags[] = {
 
 /// What can't change a result here.
 constexpr std::string_view kHints =
-    "allocationStrategy allowGPUFallback avgTiming builderOptimizationLevel calib directIO "
+    "allocationStrategy allowGPUFallback avgTiming builderOptimizationLevel directIO "
     "excludeLeanRuntime explicitBatch exposeDMA hardwareCompatibilityLevel heuristic maxAuxStreams "
     "memPoolSize minTiming noBuilderCache noCompilationCache noCudaGraph noSpinWait nvtxMode "
     "persistentCacheRatio precisionConstraints preview profilingVerbosity separateProfileRun "

@@ -12,6 +12,7 @@
 #include "compat/tensorrt/trtexec/log.h"
 #include "compat/tensorrt/trtexec/reports.h"
 #include "stoker/caffe.h"
+#include "stoker/calibration.h"
 
 namespace stoker::trtexec {
 namespace {
@@ -43,20 +44,54 @@ Model read_model(const Flags& flags) {
   return model.with_interface(inputs, model.outputs());
 }
 
-Engine build_engine(const Flags& flags) {
+bool only_builds(const Flags& flags) {
+  return flags.has("skipInference") || flags.has("buildOnly");
+}
+
+/// They are one engine, unless INT8 has no ranges.
+struct Engines {
+  /// What is saved, and gives the outputs.
+  Engine sound;
+  Engine timed = sound;
+};
+
+/// Scripts time INT8 with no data, but then deploy what was saved. So made-up ranges serve only an
+/// engine that nobody sees.
+Engines build_int8(const Model& model, const Flags& flags, BuildOptions options) {
+  options.precision = Precision::int8;
+  const std::string cache = flags.text("calib");
+  if (std::filesystem::exists(cache)) {
+    options.scales = read_scales(cache);
+  } else if (!cache.empty()) {
+    warn("There is no calibration cache {}. `stoker build --calibrate` can write one.", cache);
+  }
+  if (options.scales || is_quantized(model)) return {build(model, options)};
+  warn(
+      "INT8 has no ranges, so it is timed with made-up ones. A saved engine and any outputs are "
+      "FP16. Give --calib=FILE or a quantised model.");
+  BuildOptions made_up = options;
+  made_up.scales.emplace();
+  made_up.self_check = false;
+  for (const std::string& name : int8_tensors(model)) (*made_up.scales)[name] = 4.0F / INT8_MAX;
+  options.precision = Precision::fp16;
+  const Engine sound = build(model, options);
+  return {sound, only_builds(flags) ? sound : build(model, made_up)};
+}
+
+Engines build_engines(const Flags& flags) {
   for (const char* source : {"onnx", "deploy", "model"}) {
     if (flags.has(source) && flags.has("saveEngine"))
       cli::check_destination(flags.text(source), flags.text("saveEngine"));
   }
-  if (flags.has("int8")) warn("{}", tensorrt::kNoInt8);
   const auto start = std::chrono::steady_clock::now();
   const Model model = with_formats(read_model(flags), flags);
-  BuildOptions options{
-      .device = device_of(flags),
-      .precision = tensorrt::choose_precision(flags.has("fp16") || flags.has("best"),
-                                              flags.has("bf16"), !flags.has("noTF32"))};
+  BuildOptions options{.device = device_of(flags),
+                       .precision = tensorrt::choose_precision(flags.has("fp16"), flags.has("bf16"),
+                                                               !flags.has("noTF32"))};
   choose_profiles(model, flags, options);
-  Engine engine = build(model, options);
+  Engines engines = flags.has("int8") || flags.has("best") ? build_int8(model, flags, options)
+                                                           : Engines{build(model, options)};
+  const Engine& engine = engines.sound;
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
   info("Engine built in {:g} sec.", elapsed.count());
   info("Created engine with size: {:g} MiB",
@@ -68,7 +103,7 @@ Engine build_engine(const Flags& flags) {
       !path.empty() && !std::filesystem::exists(path)) {
     cli::write_text(path, tensorrt::kTimingCacheText);
   }
-  return engine;
+  return engines;
 }
 
 void describe_layers(const Engine& engine, const Flags& flags) {
@@ -110,11 +145,12 @@ NamedTensors named(std::span<const TensorInfo> ports, std::span<const Tensor> te
   return result;
 }
 
-void infer(const Engine& engine, const Flags& flags, const Timing& timing) {
+void infer(const Engines& engines, const Flags& flags, const Timing& timing) {
+  const Engine& engine = engines.timed;
   const std::vector<Tensor> inputs = make_inputs(engine, flags);
   std::vector<cli::Runner> runners;
   for (int64_t i = 0; i < timing.streams; ++i) runners.emplace_back(engine, inputs);
-  const NamedTensors outputs = named(engine.outputs(), runners[0].run());
+  const NamedTensors outputs = named(engine.outputs(), cli::Runner(engines.sound, inputs).run());
   for (const auto& [name, tensor] : outputs) {
     info("Output binding for {} with dimensions {} is created.", name, to_string(tensor.shape()));
   }
@@ -143,12 +179,14 @@ void execute(const Flags& flags) {
   if (flags.has("help")) return fmt::print("{}", help());
   capture_library_log(flags.has("verbose"));
   const Timing timing = parse_timing(flags);
-  const Engine engine = flags.has("loadEngine")
-                            ? load(flags.text("loadEngine"), {.device = device_of(flags)})
-                            : build_engine(flags);
+  const Engines engines =
+      flags.has("loadEngine")
+          ? Engines{load(flags.text("loadEngine"), {.device = device_of(flags)})}
+          : build_engines(flags);
+  const Engine& engine = engines.timed;
   info("Stoker {} on {}, {}", version(), engine.device_name(), name_of(engine.precision()));
   describe_layers(engine, flags);
-  if (!flags.has("skipInference") && !flags.has("buildOnly")) infer(engine, flags, timing);
+  if (!only_builds(flags)) infer(engines, flags, timing);
 }
 
 }  // namespace

@@ -125,6 +125,13 @@ std::string scorer() {
   return g.output("score", g.node("MatMul", {mean, g.weights({3, 1})})).model();
 }
 
+std::string perceptron() {
+  Graph g;
+  const std::string sums = g.node("MatMul", {g.input("x", {"n", 32}), g.weights({32, 32})});
+  const std::string hidden = g.node("Relu", {sums}, {}, "hidden");
+  return g.output("y", g.node("MatMul", {hidden, g.weights({32, 16})})).model();
+}
+
 std::string fixed_batch() {
   Graph g;
   const std::string flat = g.node("Reshape", {g.input("x", {1, 1, 4, 4}), g.integers({1, 16})});

@@ -16,6 +16,8 @@ std::string fixed_batch();
 std::string attention();
 /// "x" 1x3xHxW, through `depth` convolutions, to "y".
 std::string convolutions(int depth);
+/// "x" Nx32, through two products with "hidden" between them, to "y" Nx16.
+std::string perceptron();
 /// "x" Nx1024 times 4 MB of weights, to "y".
 std::string heavy();
 /// "y" = 2 * "x" + 1, with `rank` open axes.
