@@ -182,9 +182,12 @@ def test_made_up_int8_ranges_reach_only_the_timing() -> None:
     x.tofile("x.raw")
     (wanted,) = oracle(model, {"x": x})
     flags = ("--onnx=wide.onnx", "--int8", "--loadInputs=x:x.raw", "--saveEngine=saved")
-    assert "MatMul int8" in trtexec(*flags, "--dumpLayerInfo")
+    trtexec(*flags, "--exportLayerInfo=layers.json")
+    assert "MatMul int8" in Path("layers.json").read_text()
     assert np.allclose(exported(*flags), wanted, atol=1)
     assert ", fp16" in trtexec("--loadEngine=saved")
     Path("cache").write_text("TRT-8601-EntropyCalibration2\nx: 40400000\n")
-    assert np.linalg.norm(exported(*flags, "--calib=cache") - wanted) < 0.03 * np.linalg.norm(wanted)
+    assert np.linalg.norm(exported(*flags, "--calib=cache") - wanted) < 0.03 * np.linalg.norm(
+        wanted
+    )
     assert ", int8" in trtexec("--loadEngine=saved")

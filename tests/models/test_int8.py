@@ -159,11 +159,13 @@ def test_calibration_keeps_the_result(device: str) -> None:
     assert_close(outputs, oracle(model, {"x": x}), 1e-4)
 
 
-def test_a_block_is_three_integer_steps_on_the_gpu() -> None:
+def test_a_projection_shares_its_branch_s_step_and_saturation_is_the_relu() -> None:
     flags = samples("data", [noise(2, 16, 10, 10)])
     found = steps(model_of(RESIDUAL), *flags, "--target", "sm_90a", "--shape", "8x16x32x32")
-    assert not any("relu" in step for step in found if step.startswith("Conv 3x3 int8 + mul"))
-    assert sum(step.startswith("Pointwise") for step in found) == 1  # It quantises the input.
+    assert found[1:3] == [
+        "Conv 3x3 int8 + mul, add, round",
+        "Conv 1x1 int8 > Conv 3x3 int8 + add, mul, round",
+    ]
 
 
 def test_p5_boxes_beside_scores_with_rare_peaks(device: str) -> None:
@@ -197,7 +199,7 @@ def test_p6_grouping_and_order_leave_the_scales_alone() -> None:
     model, data = model_of(RESIDUAL), noise(64, 16, 10, 10)
     forms = {"rows": data[:, None], "batches": np.split(data, 4), "reversed": data[::-1]}
     for name, batches in forms.items():
-        flags = (*samples(name, batches), "--int8-tolerance", 0.015)
+        flags = (*samples(name, batches), "--int8-tolerance", 0.008)
         stoker("build", model, "-o", "engine", *flags, "--save-scales", f"{name}.cache")
     caches = {Path(f"{name}.cache").read_text() for name in forms}
     assert len(caches) == 1

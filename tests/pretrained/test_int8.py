@@ -57,7 +57,9 @@ def test_int8_keeps_the_logits(repository: str, device: str, tmp_path: Path) -> 
     x = np.ascontiguousarray(pixels.transpose(0, 3, 1, 2), np.float32)
 
     publisher, name = repository.split("/")
-    network = timm.create_model(name, pretrained=True) if publisher == "timm" else Logits(repository)
+    network = (
+        timm.create_model(name, pretrained=True) if publisher == "timm" else Logits(repository)
+    )
     model, engine = tmp_path / "model.onnx", tmp_path / "engine"
     example, batch = (torch.from_numpy(x[:2]),), ({0: torch.export.Dim.DYNAMIC},)
     torch.onnx.export(network.eval(), example, model, input_names=["x"], dynamic_shapes=batch)

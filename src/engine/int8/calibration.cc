@@ -246,8 +246,9 @@ std::string to_string(const Calibration& calibration) {
     for (const CalibratedTensor* tensor : tensors) share += tensor->share;
     const std::string more =
         tensors.size() > 1 ? fmt::format(" and {} more", tensors.size() - 1) : "";
-    text += fmt::format("\n  {:.1f}% in floats for '{}'{}: {}.", 100 * share, tensors[0]->name,
-                        more, reason);
+    const std::string& name = tensors[0]->name;
+    text += fmt::format("\n  {:.1f}% in floats for {}{}: {}.", 100 * share,
+                        name.empty() ? "a tensor" : "'" + name + "'", more, reason);
   }
   return text;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "ir/axes.h"
 #include "passes/quantized.h"
 
 namespace stoker::engine {
@@ -77,8 +78,17 @@ class Survey {
     const auto is_small = [&](NodeId id) {
       return pooled(id) || passes::is_stored(graph_, id) || is_count(id);
     };
-    return node.as<ir::Reduce>() ||
+    return shrinks_much(node) ||
            (std::ranges::any_of(node.inputs, pooled) && std::ranges::all_of(node.inputs, is_small));
+  }
+
+  /// Unlike a sum over a picture's colours.
+  bool shrinks_much(const ir::Node& node) const {
+    constexpr int64_t kColours = 4;
+    const auto* reduce = node.as<ir::Reduce>();
+    if (reduce == nullptr) return false;
+    const ir::Dim count = ir::product(ir::pick(graph_[node.inputs[0]].type.shape, reduce->axes));
+    return !ir::Dim(kColours).is_at_least(count);
   }
 
   /// What a mean over an open axis divides by.
