@@ -5,12 +5,15 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdlib>
 #include <random>
 #include <system_error>
+#include <vector>
 
 #include "base/error.h"
+#include "base/jobs.h"
 
 namespace stoker {
 namespace {
@@ -70,14 +73,22 @@ Bytes read_file(const std::string& path) {
 
   const auto size = static_cast<size_t>(status.st_size);
   const std::shared_ptr<std::byte> data = allocate_bytes(size);
-  size_t done = 0;
-  while (done < size) {
-    const ssize_t count = read(file.number(), data.get() + done, size - done);
-    if (count == 0) break;
-    if (count < 0 && errno != EINTR) fail_on("read", path);
-    if (count > 0) done += count;
-  }
-  return {data, done};
+  // Copying and faulting pages in take several times what one core can do.
+  constexpr size_t kPart = size_t{8} << 20;
+  std::vector<size_t> ends((size + kPart - 1) / kPart);
+  run_jobs(ends.size(), [&](size_t part) {
+    const size_t end = std::min(size, (part + 1) * kPart);
+    size_t done = part * kPart;
+    while (done < end) {
+      const ssize_t count =
+          pread(file.number(), data.get() + done, end - done, static_cast<off_t>(done));
+      if (count == 0) break;
+      if (count < 0 && errno != EINTR) fail_on("read", path);
+      if (count > 0) done += count;
+    }
+    ends[part] = done < end ? done : size;
+  });
+  return {data, ends.empty() ? 0 : std::ranges::min(ends)};  // The file may have shrunk.
 }
 
 void write_file(const std::string& path, std::span<const std::string_view> parts) {

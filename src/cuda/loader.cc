@@ -1,45 +1,12 @@
 #include "cuda/loader.h"
 
-#include <atomic>
-#include <future>
-#include <thread>
-
 #include "base/hash.h"
+#include "base/jobs.h"
 #include "cuda/backend.h"
 #include "cuda/codegen/nvrtc.h"
 #include "stoker/error.h"
 
 namespace stoker::cuda {
-namespace {
-
-/// NVRTC gains nothing from more.
-constexpr unsigned kMostThreads = 8;
-
-/// Reports progress from the calling thread only.
-void run_all(const std::vector<std::function<void()>>& jobs, const program::Progress& progress) {
-  std::atomic<size_t> next = 0;
-  const auto work = [&](bool reports) {
-    try {
-      for (size_t job = next++; job < jobs.size(); job = next++) {
-        if (reports && progress) progress("compiling kernels", job, jobs.size());
-        jobs[job]();
-      }
-    } catch (...) {
-      next = jobs.size();
-      throw;
-    }
-  };
-  std::vector<std::future<void>> helpers;
-  const size_t threads =
-      std::min<size_t>(std::min(std::thread::hardware_concurrency(), kMostThreads), jobs.size());
-  for (size_t i = 1; i < threads; ++i)
-    helpers.push_back(std::async(std::launch::async, work, false));
-  work(true);
-  for (std::future<void>& helper : helpers) helper.get();
-  if (progress && !jobs.empty()) progress("compiling kernels", jobs.size(), jobs.size());
-}
-
-}  // namespace
 
 std::string Loader::binary(const std::string& source, const std::string& key) const {
   if (std::optional<std::string> found = cache_.find(key)) return std::move(*found);
@@ -64,11 +31,18 @@ std::shared_ptr<const Function> Loader::function_of(const Kernel& kernel, const 
   }
 }
 
-uint64_t Loader::checksum_of(const Bytes& bytes) {
-  auto& [owner, sum] = checksums_[{bytes.data.get(), bytes.size}];
-  if (owner.expired()) sum = checksum(bytes.span());
-  owner = bytes.data;
-  return sum;
+void Loader::take_checksums(std::span<const std::shared_ptr<Loaded>> kernels) {
+  std::vector<std::pair<Bytes, uint64_t*>> missing;
+  for (const std::shared_ptr<Loaded>& loaded : kernels) {
+    for (const Weights& wanted : loaded->kernel.weights) {
+      const Bytes& bytes = wanted.source.bytes;
+      auto& [owner, sum] = checksums_[{bytes.data.get(), bytes.size}];
+      if (owner.expired()) missing.emplace_back(bytes, &sum);
+      owner = bytes.data;
+    }
+  }
+  run_jobs(missing.size(),
+           [&](size_t i) { *missing[i].second = checksum(missing[i].first.span()); });
 }
 
 void Loader::keep(const Loaded& loaded) {
@@ -86,6 +60,7 @@ void Loader::load(std::span<const std::shared_ptr<Loaded>> kernels,
   std::vector<std::function<void()>> jobs;
   std::vector<std::function<void()>> deliveries;
 
+  if (device_ != nullptr) take_checksums(kernels);
   for (const std::shared_ptr<Loaded>& loaded : kernels) {
     const std::string key = binary_key(loaded->kernel.source, target_);
     const auto [function, is_new] = functions.try_emplace(key);
@@ -98,8 +73,9 @@ void Loader::load(std::span<const std::shared_ptr<Loaded>> kernels,
     if (device_ == nullptr) continue;
 
     for (const Weights& wanted : loaded->kernel.weights) {
-      const std::string name =
-          std::to_string(checksum_of(wanted.source.bytes)) + " " + wanted.layout_key();
+      const Bytes& source = wanted.source.bytes;
+      const uint64_t sum = checksums_.at({source.data.get(), source.size}).second;
+      const std::string name = std::to_string(sum) + " " + wanted.layout_key();
       const auto [upload, is_first] =
           weights.try_emplace(name, Uploaded{weights_[name].first.lock(), weights_[name].second});
       if (is_first && upload->second.memory == nullptr) {
@@ -113,7 +89,11 @@ void Loader::load(std::span<const std::shared_ptr<Loaded>> kernels,
     }
   }
 
-  run_all(jobs, progress);
+  const auto report = [&](size_t done) {
+    if (progress && !jobs.empty()) progress("compiling kernels", done, jobs.size());
+  };
+  run_jobs(jobs.size(), [&](size_t i) { jobs[i](); }, report);
+  report(jobs.size());
   for (const std::function<void()>& deliver : deliveries) deliver();
 
   for (const auto& [name, upload] : weights) weights_[name] = {upload.memory, upload.bytes};

@@ -24,7 +24,7 @@ class Loader {
 
   /// Null without a device.
   std::shared_ptr<const Function> function_of(const Kernel& kernel, const std::string& key);
-  uint64_t checksum_of(const Bytes& bytes);
+  void take_checksums(std::span<const std::shared_ptr<Loaded>> kernels);
 
   const Device* device_;
   Target target_;

@@ -102,6 +102,12 @@ std::string Weights::layout_key() const {
 Bytes Weights::dense() const {
   const size_t size = size_of(source.type);
   const size_t bytes = count_of(shape) * size;
+  bool is_dense = true;
+  int64_t stride = 1;
+  for (size_t axis = shape.size(); axis-- > 0; stride *= shape[axis]) {
+    is_dense = is_dense && (shape[axis] == 1 || strides[axis] == stride);
+  }
+  if (is_dense) return source.bytes.slice(offset * size, bytes);
   const std::shared_ptr<std::byte> result = allocate_bytes(bytes);
   copy_strided(source.bytes.data.get() + offset * size, shape, strides, size, result.get());
   return {result, bytes};

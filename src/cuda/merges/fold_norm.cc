@@ -3,6 +3,7 @@
 
 #include "cuda/families/product.h"
 #include "cuda/merges/merges.h"
+#include "cuda/merges/norm_weights.h"
 
 // The moments are plain sums of x and x * x. Their cancellation in 32 bits is far below the
 // rounding that x has had on being stored in 16, however large its mean.
@@ -148,12 +149,12 @@ class NormFolder {
     return f.apply(Function::rsqrt, {f.apply(Function::add, {variance, f.number(op_.epsilon)})});
   }
 
-  BufferId add_constant(std::shared_ptr<std::byte> floats, int64_t count) {
-    return editor_.add_buffer(
-        {.kind = Buffer::Kind::constant,
-         .type = DataType::float32,
-         .count = count,
-         .value = {DataType::float32, {count}, {std::move(floats), count * sizeof(float)}}});
+  BufferId add_constant(const Bytes& floats) {
+    const auto count = static_cast<int64_t>(floats.size / sizeof(float));
+    return editor_.add_buffer({.kind = Buffer::Kind::constant,
+                               .type = DataType::float32,
+                               .count = count,
+                               .value = {DataType::float32, {count}, floats}});
   }
 
   /// Combines `value` with a constant for each column, unless they all leave it as it is.
@@ -163,7 +164,7 @@ class NormFolder {
     const std::shared_ptr<std::byte> floats = allocate_bytes(row.size() * sizeof(float));
     std::ranges::copy(row, reinterpret_cast<float*>(floats.get()));
     return f.apply(function,
-                   {value, f.load(add_constant(floats, static_cast<int64_t>(row.size())), 0, 1)});
+                   {value, f.load(add_constant({floats, row.size() * sizeof(float)}), 0, 1)});
   }
 
   Expression normalized(Expression x) {
@@ -176,28 +177,10 @@ class NormFolder {
 
   /// Weights that sum to zero along the depth ignore a row's mean, so only its deviation is left.
   void fold_into_weights(Stage& stage, const WeightedProduct& product) {
-    const int64_t count = product.columns * columns_;
-    const std::shared_ptr<std::byte> floats = allocate_bytes(count * sizeof(float));
-    convert(product.weights.dense().data.get(), product.weights.source.type, floats.get(),
-            DataType::float32, count);
-    std::vector<float> bias(product.columns);
-    for (int64_t n = 0; n < product.columns; ++n) {
-      float* row = reinterpret_cast<float*>(floats.get()) + n * columns_;
-      double total = 0;
-      double shifted = 0;
-      for (int64_t k = 0; k < columns_; ++k) {
-        shifted += row[k] * shift_[k];
-        row[k] *= scale_[k];
-        total += row[k];
-      }
-      bias[n] = static_cast<float>(shifted);
-      const auto center =
-          static_cast<float>(op_.center ? total / static_cast<double>(columns_) : 0);
-      for (int64_t k = 0; k < columns_; ++k) row[k] -= center;
-    }
+    const auto [values, bias] = NormWeights::of(product.weights, scale_, shift_, op_.center);
     Expression& weights = stage.operands[1];
     const DataType type = weights.terms[0].type;
-    const BufferId buffer = add_constant(floats, count);
+    const BufferId buffer = add_constant(values);
     weights = stage.as<ir::Conv>() != nullptr
                   ? load_of(buffer, type, weights.shape)
                   : program::transposed(load_of(buffer, type, {product.columns, columns_}), {1, 0});
