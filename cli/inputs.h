@@ -1,24 +1,13 @@
 #pragma once
 
-#include "stoker/engine.h"
+#include "cli/input_flags.h"
 
-// The --shape and --input flags, in terms of a model's inputs.
+// The tensors that the --input flags name.
 
 namespace stoker::cli {
 
 /// A tensor for each of the model's inputs, in order. One that wasn't given is `Tensor()`.
 using Inputs = std::vector<Tensor>;
-
-struct Assignment {
-  size_t input;
-  std::string value;
-};
-
-/// NAME=VALUE, where both may hold '='. A model with one input needs no name.
-Assignment parse_assignment(const Model& model, const std::string& flag);
-
-/// The k-th shape that is given for an input belongs to the k-th profile.
-std::vector<Profile> parse_profiles(const Model& model, std::span<const std::string> flags);
 
 Inputs read_inputs(const Model& model, std::span<const std::string> flags);
 

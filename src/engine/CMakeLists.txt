@@ -5,9 +5,10 @@ add_custom_command(
   OUTPUT ${generated}/manifest_generated.h
   COMMAND ${FLATC} --cpp --cpp-std c++17 --gen-object-api -o ${generated} ${schema}
   DEPENDS ${schema})
+add_custom_target(stoker_manifest DEPENDS ${generated}/manifest_generated.h)
 
 stoker_layer(engine stoker_import stoker_flow stoker_cpu stoker_cuda)
-target_sources(stoker_engine PRIVATE ${generated}/manifest_generated.h)
+add_dependencies(stoker_engine stoker_manifest)
 target_include_directories(stoker_engine SYSTEM PRIVATE ${generated})
 set_property(SOURCE devices.cc PROPERTY COMPILE_DEFINITIONS STOKER_VERSION="${PROJECT_VERSION}")
 

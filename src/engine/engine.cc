@@ -1,5 +1,3 @@
-#include <fstream>
-
 #include "base/switches.h"
 #include "engine/bounds.h"
 #include "engine/check/engine_checks.h"
@@ -47,8 +45,12 @@ Model kept_finite(const Model& model, std::span<const engine::Literals> samples,
 }  // namespace
 
 Engine build(const Model& model, const BuildOptions& options) {
-  engine::Recipe recipe{model, options.precision, profiles_for(model, options), options.max_batch,
-                        options.metadata, engine::scales_for(model, options)};
+  engine::Recipe recipe{model,
+                        options.precision,
+                        profiles_for(model, options),
+                        options.max_batch,
+                        options.metadata,
+                        engine::scales_for(model, options)};
   const std::vector<engine::Literals> samples = engine::sample_literals(recipe, options.samples);
   recipe.model = kept_finite(recipe.model, samples, options);
   const auto state = std::make_shared<Engine::State>(
@@ -70,12 +72,6 @@ Engine load(const std::string& path, const LoadOptions& options) {
 
 Engine deserialize(std::span<const std::byte> bytes, const LoadOptions& options) {
   return restore(engine::decode_file(engine::copy_of(bytes)), options);
-}
-
-bool is_engine_file(const std::string& path) {
-  std::string start(engine::kMagic.size(), '\0');
-  std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
-  return engine::begins_as_engine_file(start);
 }
 
 std::string Engine::serialize() const {

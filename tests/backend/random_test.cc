@@ -16,28 +16,29 @@ namespace {
 /// Each is a test of its own, so that they can run side by side.
 constexpr int kShards = 8;
 
-/// Runs one executable for open shapes at every size, and one that is built for a single size.
-std::string check(program::Backend& backend, Precision precision, const RandomGraph& random) {
+/// Which executables are tried: one for open shapes at every size, or one for a single size.
+enum class Shapes : uint8_t { open, fixed };
+
+std::string check(program::Backend& backend, Precision precision, const RandomGraph& random,
+                  Shapes shapes) {
+  const bool is_fixed = shapes == Shapes::fixed;
+  const size_t chosen = is_fixed ? random.graph.size() / 2 % random.sizes.size() : 0;
   const ir::Graph open = passes::optimize(random.graph);
-  const auto tuned = backend.compile(open, random.sizes[0], {});
+  const ir::Sizes& typical = random.sizes[chosen];
+  const auto executable = backend.compile(
+      is_fixed ? passes::specialize(open, ir::to_shape(typical)) : open, typical, {});
   const auto workspace = backend.make_workspace();
   for (size_t i = 0; i < random.sizes.size(); ++i) {
     const ir::Sizes& sizes = random.sizes[i];
-    const Literals expected = reference::evaluate(random.graph, random.inputs[i]);
-    const auto run = [&](const program::Executable& executable) {
-      Trial trial(backend, executable, *workspace, open, sizes, random.inputs[i]);
-      const Literals first = trial.run(0xFF);
-      std::string fault = difference(first, expected, precision);
-      if (fault.empty() && trial.run(0x7B) != first) fault = "a second run gave other bits";
-      if (fault.empty()) return fault;
+    if (is_fixed ? i != chosen : !executable->fits(sizes)) continue;
+    Trial trial(backend, *executable, *workspace, open, sizes, random.inputs[i]);
+    const Literals first = trial.run(0xFF);
+    std::string fault =
+        difference(first, reference::evaluate(random.graph, random.inputs[i]), precision);
+    if (fault.empty() && trial.run(0x7B) != first) fault = "a second run gave other bits";
+    if (!fault.empty())
       return fmt::format("{}, at sizes {}{}", fault, ir::text(ir::to_shape(sizes)),
-                         steps_of(executable));
-    };
-    std::string fault = tuned->fits(sizes) ? run(*tuned) : "";
-    if (fault.empty() && i == random.graph.size() % random.sizes.size()) {
-      fault = run(*backend.compile(passes::specialize(open, ir::to_shape(sizes)), sizes, {}));
-    }
-    if (!fault.empty()) return fault;
+                         steps_of(*executable));
   }
   return {};
 }
@@ -97,7 +98,9 @@ class RandomGraphs : public ::testing::TestWithParam<int> {
       GTEST_SKIP() << "no GPU; the kernels compile for " << options.target;
     }
     expect_no_fault(2 * kShards, [&](const RandomGraph& random) {
-      return check(*cuda::make_backend({0, precision, target}), precision, random);
+      // Compiling takes nearly all the time, so each graph gets one executable.
+      return check(*cuda::make_backend({0, precision, target}), precision, random,
+                   random.graph.size() % 2 == 0 ? Shapes::open : Shapes::fixed);
     });
   }
 };
@@ -106,7 +109,9 @@ TEST_P(RandomGraphs, fuser) { expect_no_fault(30 * kShards, check_fuser); }
 
 TEST_P(RandomGraphs, cpu_fp32) {
   expect_no_fault(50 * kShards, [](const RandomGraph& random) {
-    return check(*cpu::make_backend(Precision::fp32, 0), Precision::fp32, random);
+    const auto backend = cpu::make_backend(Precision::fp32, 0);
+    const std::string fault = check(*backend, Precision::fp32, random, Shapes::open);
+    return fault.empty() ? check(*backend, Precision::fp32, random, Shapes::fixed) : fault;
   });
 }
 

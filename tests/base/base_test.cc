@@ -1,8 +1,10 @@
 #include <gmock/gmock.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <csignal>
 #include <filesystem>
 #include <numeric>
 
@@ -88,6 +90,23 @@ TEST_F(Files, AReadIsACopyThatAWriteDoesNotReach) {
   EXPECT_EQ(before.text(), "old");
   EXPECT_EQ(read_file(path).text(), "new!");
   EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder_), {}), 1);
+}
+
+TEST_F(Files, AFullDiskOrAKillLeavesTheOldFileWhole) {
+  const std::string path = folder_ + "/model.engine";
+  write_file(path, "old");
+  // A limit on a file's size stops the write half way, with an error and a signal.
+  const auto overfill = [&](void (*on_signal)(int)) {
+    const rlimit limit{4096, 4096};
+    setrlimit(RLIMIT_FSIZE, &limit);
+    std::signal(SIGXFSZ, on_signal);
+    EXPECT_ERROR(write_file(path, std::string(8192, 'x')), "model.engine': File too large");
+    std::_Exit(HasFailure() ? 1 : 0);
+  };
+  EXPECT_EXIT(overfill(SIG_IGN), ::testing::ExitedWithCode(0), "");
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder_), {}), 1);
+  EXPECT_EXIT(overfill([](int) { std::raise(SIGKILL); }), ::testing::KilledBySignal(SIGKILL), "");
+  EXPECT_EQ(read_file(path).text(), "old");
 }
 
 TEST_F(Files, ErrorsNameThePathAndTheCause) {

@@ -158,31 +158,33 @@ def test_layers_at_any_size(name: str, device: str, tmp_path: Path) -> None:
         np.testing.assert_allclose(engine(x), definition(x, *blobs), rtol=1e-4, atol=1e-5)
 
 
-def test_ssd(device: str, tmp_path: Path) -> None:
-    text = (
-        """layer { type: "Input" top: ["image", "cells", "moves", "scores"] input_param {
-            shape { dim: [1, 3, 100, 200] } shape { dim: [1, 1, 1, 2] }
-            shape { dim: [1, 24] } shape { dim: [1, 18] } } }"""
-        + layer(
-            "PriorBox",
-            "prior_box_param { min_size: 40 aspect_ratio: 4 variance: [0.1, 0.1, 0.2, 0.2] }",
-            "cells image",
-            "priors",
-        )
-        + layer(
-            "DetectionOutput",
-            """detection_output_param { num_classes: 3 code_type: CENTER_SIZE keep_top_k: 4
-                confidence_threshold: 0.2 nms_param { nms_threshold: 0.3 top_k: 5 } }""",
-            "moves scores priors",
-            "found count",
-        )
+SSD = (
+    """layer { type: "Input" top: ["image", "cells", "moves", "scores"] input_param {
+        shape { dim: [1, 3, 100, 200] } shape { dim: [1, 1, 1, 2] }
+        shape { dim: [1, 24] } shape { dim: [1, 18] } } }"""
+    + layer(
+        "PriorBox",
+        "prior_box_param { min_size: 40 aspect_ratio: 4 variance: [0.1, 0.1, 0.2, 0.2] }",
+        "cells image",
+        "priors",
     )
+    + layer(
+        "DetectionOutput",
+        """detection_output_param { num_classes: 3 code_type: CENTER_SIZE keep_top_k: 4
+            confidence_threshold: 0.2 nms_param { nms_threshold: 0.3 top_k: 5 } }""",
+        "moves scores priors",
+        "found count",
+    )
+)
+
+
+def test_ssd(device: str, tmp_path: Path) -> None:
     moves, scores = np.zeros((1, 6, 4), np.float32), np.zeros((1, 6, 3), np.float32)
     moves[0, 3] = [5, 0, 0, np.log(2) / 0.2]  # Half a width to the right, and twice as high.
     scores[0, 0] = [0.99, 0.8, 0]  # The square in the left cell.
     scores[0, 1] = [0, 0.7, 0.6]  # The wide box there, a third of whose union it covers.
     scores[0, 3] = [0, 0.1, 0.9]
-    found, count = build(tmp_path, text, {"": []}, device)(
+    found, count = build(tmp_path, SSD, {"": []}, device)(
         noise(1, 3, 100, 200), noise(1, 1, 1, 2), moves.reshape(1, -1), scores.reshape(1, -1)
     )
     expected = [

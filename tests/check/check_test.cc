@@ -3,6 +3,7 @@
 #include "engine/check/self_check.h"
 #include "engine/model_state.h"
 #include "engine/tensors.h"
+#include "stoker/log.h"
 #include "support/errors.h"
 #include "support/random_graph.h"
 
@@ -113,6 +114,18 @@ TEST(SelfCheck, BlamesRoundingForFlipsCancellationAndOverflow) {
   net.output("y", matmul(large, net.weights({32, 8})));
   const auto narrow_operand = [&](Value y) { return matmul(to_half(y.operand(0)), y.operand(1)); };
   EXPECT_NO_THROW(Planted(net.finish(), {}, narrow_operand, Precision::fp16).check());
+}
+
+TEST(SelfCheck, OnTheCpuShrinksALargeShape) {
+  Network net;
+  net.output("y", conv(relu(conv(net.normal({net.symbol("batch"), 28, 28, 64}), 64)), 64));
+  const Profile large{{"x0", ShapeRange::exactly({1 << 16, 28, 28, 64})}};
+  std::string log;
+  set_log_sink([&](Severity /*severity*/, std::string_view message) { log += message; });
+  build(engine::make_model(net.finish()), {.device = "cpu", .profiles = {large}, .threads = 1});
+  set_log_sink({});
+  EXPECT_THAT(log, ::testing::HasSubstr("Checking at the sizes 3,"));
+  EXPECT_THAT(log, ::testing::Not(::testing::HasSubstr("too large")));
 }
 
 TEST(SelfCheck, RaisesNoFalseAlarmOnRandomGraphs) {

@@ -170,5 +170,31 @@ TEST(Cache, DamageIsAMissAndSavedEntriesNeedNoFolder) {
   EXPECT_EQ(restored.find(key), "kept");
 }
 
+TEST(Cache, AFolderThatCannotBeWrittenOnlyMisses) {
+  setenv("STOKER_CACHE", "/dev/null/cache", 1);
+  const cuda::Cache cache;
+  cache.store(std::string(32, '0'), "binary");
+  EXPECT_EQ(cache.find(std::string(32, '0')), std::nullopt);
+}
+
+TEST(Cache, DropsItsOldestEntriesPastItsLimitAndNoOtherFile) {
+  namespace fs = std::filesystem;
+  const fs::path folder = ::testing::TempDir() + "stoker_cache_limit_test";
+  setenv("STOKER_CACHE", folder.c_str(), 1);
+  const cuda::Cache cache;
+  const std::string recent(32, 'a'), trimming(32, '0');
+  cache.store(recent, "binary");
+  for (const char* name : {"old.entry", "other"}) {
+    write_file(folder / name, "");
+    fs::resize_file(folder / name, uintmax_t{3} << 30);  // A hole, which takes no room.
+    fs::last_write_time(folder / name, fs::last_write_time(folder / name) - std::chrono::hours(1));
+  }
+  cache.store(trimming, "binary");
+  EXPECT_FALSE(fs::exists(folder / "old.entry"));
+  EXPECT_TRUE(fs::exists(folder / "other"));
+  EXPECT_EQ(cache.find(recent), "binary");
+  fs::remove_all(folder);
+}
+
 }  // namespace
 }  // namespace stoker::testing

@@ -116,6 +116,34 @@ TEST_P(Api, ReportsABadIndexOnce) {
               ElementsAre(10));
 }
 
+TEST_P(Api, SaysWhatMemoryIsLackingAndThenWorks) {
+  const Engine engine = build_of(pairwise());
+  Context context = engine.context();
+  const Tensor x = noise({40, 1});
+  const Tensor before = context.run({{"x", x}})[0];
+  const auto names_the_bytes =
+      ::testing::ThrowsMessage<Error>(::testing::ContainsRegex("memory.* [0-9]{14,} .*bytes"));
+  EXPECT_THAT([&] { context.run({{"x", Tensor(float32, {1 << 23, 1})}}); }, names_the_bytes);
+  EXPECT_THAT([&] { engine.allocate(float32, {1LL << 46}); }, names_the_bytes);
+  EXPECT_TRUE(same_bits(context.run({{"x", x}})[0], before));
+  EXPECT_TRUE(is_close(before, reference(engine.model(), x)));
+}
+
+// Faults on purpose, which show that compute-sanitizer sees into generated kernels.
+
+TEST(Planted, DISABLED_Overrun) {
+  const Engine engine = build(parse(affine(1)), {.device = "cuda"});
+  const Tensor x = noise({4096});
+  const Tensor memory = engine.allocate(float32, {4000});
+  Tensor y(float32, x.shape(), memory.data(), x.bytes());
+  EXPECT_NO_THROW(engine.context().run({&x, 1}, {&y, 1}));
+}
+
+TEST(Planted, DISABLED_UninitialisedRead) {
+  const Engine engine = build(parse(affine(1)), {.device = "cuda"});
+  EXPECT_NO_THROW(engine.context().run({{"x", engine.allocate(float32, {4096})}}));
+}
+
 TEST_P(Api, CompilesOnceForShapesOutsideEveryProfile) {
   const Engine engine = build_of(scorer(), {{{"x", ShapeRange::exactly({2, 64, 64, 3})}}});
   std::vector<std::string> log;
@@ -191,14 +219,16 @@ TEST(EngineFiles, F2_SayWhatTheyAreInstead) {
   const std::string good = build(parse(scorer()), {.device = "cpu"}).serialize();
   std::string newer = good;
   newer[8] = 2;
-  for (const auto& [bytes, words] :
-       std::map<std::string, std::string>{{good.substr(0, good.size() / 2), "truncated"},
-                                          {good.substr(0, 4), "truncated"},
-                                          {"", "empty"},
-                                          {newer, "format 2"},
-                                          {scorer(), "build an engine"},
-                                          {"ptrt1234", "TensorRT plan"},
-                                          {"version https://git-lfs", "Git LFS"}}) {
+  for (const auto& [bytes, words] : std::map<std::string, std::string>{
+           {good.substr(0, good.size() / 2), "truncated"},
+           {good.substr(0, 4), "truncated"},
+           {"", "empty"},
+           {newer, "format 2"},
+           {scorer(), "build an engine"},
+           {"ptrt1234", "TensorRT plan"},
+           {"\x08\x01\x10\x01", "UFF model; convert"},
+           {"PK\x03\x04 archive/data.pkl", "PyTorch checkpoint; export"},
+           {"version https://git-lfs", "Git LFS"}}) {
     const std::string path = scratch_path("f2");
     std::ofstream(path) << bytes;
     EXPECT_ERROR(load(path), words);
@@ -210,11 +240,13 @@ TEST(EngineFiles, F2_SayWhatTheyAreInstead) {
 TEST(EngineFiles, AreRefusedAtEveryCutAndEveryFlippedByte) {
   const std::string good = build(parse(fixed_batch()), {.device = "cpu"}).serialize();
   ASSERT_GT(good.size(), 1000);
+  const auto says_why = ::testing::ThrowsMessage<Error>(
+      ::testing::ContainsRegex("truncated|damaged|is empty|has format|not a Stoker engine"));
   for (size_t at = 0; at < good.size(); ++at) {
     std::string flipped = good;
     flipped[at] ^= 1 << at % 8;
-    EXPECT_THROW(deserialize(bytes_of(flipped)), Error) << at;
-    EXPECT_THROW(deserialize(bytes_of(good).first(at)), Error) << at;
+    EXPECT_THAT([&] { deserialize(bytes_of(flipped)); }, says_why) << at;
+    EXPECT_THAT([&] { deserialize(bytes_of(good).first(at)); }, says_why) << at;
   }
 }
 

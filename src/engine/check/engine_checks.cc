@@ -1,6 +1,7 @@
 #include "engine/check/engine_checks.h"
 
 #include "engine/check/self_check.h"
+#include "engine/check/stand_in.h"
 #include "engine/tensors.h"
 #include "ir/attributes.h"
 #include "reference/evaluate.h"
@@ -97,10 +98,12 @@ void check_engine(const Engine::State& engine, std::span<const Literals> samples
       samples.empty() || check_build(compare(engine, sampled, oracle), backend, samples[0]);
   for (size_t i = 0; i < entries.size(); ++i) {
     if (progress) progress("checking", i, entries.size());
-    const auto& [pins, typical, executable] = entries[i];
+    const auto small = engine.device.is_cpu() ? stand_in_for(engine, entries[i]) : std::nullopt;
+    const Executables::Entry& entry = small ? *small : entries[i];
+    const auto& [pins, typical, executable] = entry;
     const Comparison comparison = compare(engine, *executable, pins, oracle);
     if (samples.empty() || sampled != typical) passed &= check_build(comparison, backend, typical);
-    const ir::Sizes odd = odd_sizes(entries[i]);
+    const ir::Sizes odd = odd_sizes(entry);
     if (i == 0 && odd != typical && is_valid(engine.graph(), odd) && executable->fits(odd)) {
       passed &= check_build(comparison, backend, odd);
     }

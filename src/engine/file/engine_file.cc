@@ -1,6 +1,7 @@
 #include "engine/file/engine_file.h"
 
 #include <bit>
+#include <fstream>
 
 #include "base/hash.h"
 #include "base/math.h"
@@ -139,3 +140,9 @@ Bytes copy_of(std::span<const std::byte> bytes) {
 }
 
 }  // namespace stoker::engine
+
+bool stoker::is_engine_file(const std::string& path) {
+  std::string start(engine::kMagic.size(), '\0');
+  std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
+  return engine::begins_as_engine_file(start);
+}

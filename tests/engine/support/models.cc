@@ -160,6 +160,13 @@ std::string heavy() {
       .model();
 }
 
+std::string pairwise() {
+  Graph g;
+  const std::string x = g.input("x", {"n", 1});
+  const std::string weights = g.node("Softmax", {g.node("MatMul", {x, g.node("Transpose", {x})})});
+  return g.output("y", g.node("ReduceSum", {g.node("Sqrt", {weights}), g.integers({0})})).model();
+}
+
 std::string affine(int rank) {
   Graph g;
   std::vector<Axis> axes{"a", "b", "c", "d", "e"};

@@ -22,6 +22,8 @@ std::string perceptron();
 std::string heavy();
 /// "y" = 2 * "x" + 1, with `rank` open axes.
 std::string affine(int rank);
+/// "x" Nx1 to "y" 1xN, by way of an NxN tensor.
+std::string pairwise();
 /// int64 "ids" N, to "rows" Nx4 of a table of 10, and to int64 "next" = ids + 1.
 std::string embedding();
 /// "y" = 0..9 up to "end", an int64 vector of one.
