@@ -26,6 +26,13 @@ Cases product_cases() {
       dense(1003, 64, 72),
       dense(17, 3072, 64),
       dense(70, 3, 1),
+      {"matmul_gated",
+       [](Network& net) -> Outputs {
+         const Value x = layer_norm(linear(net.normal({net.symbol("n"), 5, 40}), 128));
+         const Value both = linear(silu(linear(x, 200)) * linear(x, 200), 24);
+         return {gelu(slice(both, 2, 12, 12)) * slice(both, 2, 0, 12) + net.weights({12})};
+       },
+       {{30}, {1}, {0}}},
       {"matmul_transposed_weights",
        [](Network& net) -> Outputs {
          return {matmul(net.normal({2, 33, 96}), transpose(net.weights({136, 96}, 0.1), {1, 0}))};

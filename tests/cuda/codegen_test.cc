@@ -93,6 +93,17 @@ TEST(Merges, AttentionReadsAHalfPrecisionCacheWhereItIs) {
   EXPECT_THAT(steps_of(net, "sm_90a"), ElementsAre(StartsWith("Attention")));
 }
 
+TEST(Merges, AGatedPerceptronIsTwoSteps) {
+  Network net;
+  const Value x = layer_norm(linear(net.normal({64, 64}), 128));
+  const Value both = linear(linear(silu(linear(x, 256)) * linear(x, 256), 64), 96);
+  net.output("y", slice(both, 1, 0, 48) * gelu(slice(both, 1, 48, 48)));
+  EXPECT_THAT(steps_of(net, "sm_90a"),
+              ElementsAre(StartsWith("Copy"), StartsWith("MatMul Reduce wgmma"),
+                          StartsWith("Reduce MatMul Copy wgmma"), StartsWith("MatMul wgmma"),
+                          StartsWith("MatMul Copy wgmma")));
+}
+
 void add_normed_layers(Network& net) {
   const Value x = layer_norm(linear(net.normal({64, 64}), 128));
   net.output("y", linear(gelu(linear(x, 256)), 128) + x);

@@ -43,6 +43,7 @@ class FunctorWriter {
         code_(program::coalesced(std::move(functor.expression), runs_)),
         width_(functor.width),
         is_paired_(functor.is_paired),
+        is_gated_(functor.is_gated),
         rounded_to_(functor.rounded_to),
         result_(functor.result.value_or(code_.stores.empty()
                                             ? static_cast<TermId>(code_.terms.size() - 1)
@@ -69,7 +70,7 @@ class FunctorWriter {
         "{coordinates}{fetch}    return f;\n"
         "  }}\n"
         "  static DEVICE auto apply(const Params& p, At at, const Fetched& f, Pack<{given}, "
-        "kWidth> given = {{}},\n"
+        "{given_width}> given = {{}},\n"
         "                           Pack<float, 2> moments = {{}}) {{\n"
         "{coordinates}{apply}"
         "    Pack<Value, kWidth> result;\n"
@@ -81,14 +82,15 @@ class FunctorWriter {
         fmt::arg("name", name), fmt::arg("column", column()), fmt::arg("width", width_),
         fmt::arg("value", value), fmt::arg("runs", runs_.size()), fmt::arg("fields", fields_),
         fmt::arg("coordinates", coordinates), fmt::arg("fetch", fetch_),
-        fmt::arg("given", value_name(given)), fmt::arg("apply", apply_),
+        fmt::arg("given", value_name(given)),
+        fmt::arg("given_width", is_gated_ ? 2 * width_ : width_), fmt::arg("apply", apply_),
         fmt::arg("result", lane(result_))));
   }
 
  private:
   /// Declares the coordinates c0, c1, ..., and `count`, the lanes that are inside the row.
   std::string unravel() {
-    std::string text;
+    std::string text = is_gated_ ? fmt::format("    at[{}] >>= 1;\n", runs_.size() - 1) : "";
     int first = 0;
     for (size_t run = 0; run < runs_.size(); first += runs_[run++]) {
       for (int axis = first + runs_[run] - 1; axis > first; --axis) {
@@ -224,7 +226,10 @@ class FunctorWriter {
   void write_load(TermId id, const program::Load& load) {
     const Buffer& buffer = writer_.site().buffer(load.access);
     if (buffer.kind == Buffer::Kind::internal) {
-      define(id, false, fmt::format("moments[{}]", load.access.index.offset.value()));
+      const bool is_given = load.access.index.strides.back() != 0;
+      const int64_t offset = load.access.index.offset.value();
+      define(id, is_given,
+             is_given ? fmt::format("given[{} + i]", offset) : fmt::format("moments[{}]", offset));
       return;
     }
     const std::string_view type = value_name(code_.terms[id].type);
@@ -304,7 +309,7 @@ class FunctorWriter {
   std::vector<int> runs_;
   program::Expression code_;
   int width_;
-  bool is_paired_;
+  bool is_paired_, is_gated_;
   DataType rounded_to_;
   TermId result_;
   std::vector<bool> varies_;

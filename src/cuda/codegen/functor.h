@@ -25,6 +25,9 @@ struct Functor {
   bool is_paired = false;
   /// The type to which the kernel rounds what `apply` returns, so that an overflow can be reported.
   DataType rounded_to = DataType::float32;
+  /// Whether the anchor has two columns for each of these. Then `given` is twice as wide, and a
+  /// load of an internal buffer that varies along the row reads it from that load's offset on.
+  bool is_gated = false;
 };
 
 void write_functor(KernelWriter& writer, std::string_view name, Functor functor);

@@ -30,6 +30,9 @@ struct Arithmetic {
   }
 };
 
+/// A gated product's columns come from its two halves in turn, this many at a time.
+inline constexpr int kGatedWidth = 4;
+
 /// A MatMul by a constant matrix, or a Conv with constant weights.
 struct WeightedProduct {
   const program::Stage* stage;

@@ -79,7 +79,7 @@ void offer_product_chain(const Site& site, Choices& choices) {
   const std::optional<Link> second = link_of(site, stages[0], stages[1]);
   const std::optional<Link> third =
       stages.size() == 3 ? link_of(site, stages[1], stages[2]) : std::nullopt;
-  if (!problem || !second || problem->moments_out != nullptr ||
+  if (!problem || !second || problem->moments_out != nullptr || problem->is_gated ||
       (stages.size() == 3 && (!third || third->vector() != second->width)) ||
       problem->sources[0].is_grouped() || problem->sources[0].is_in_pieces() ||
       problem->feeding.is_paired || problem->feeding.width != second->vector() ||

@@ -110,10 +110,10 @@ Kernel generate(const Site& site, const WgmmaProblem& problem, const WgmmaPlan& 
                   product.arithmetic.operand(*first.prologue, product.matrix_runs(), 8));
   Functor out{.expression = problem.epilogue,
               .runs = product.matrix_runs(),
-              .width = problem.feeding.width,
+              .width = problem.is_gated ? kGatedWidth : problem.feeding.width,
               .result = problem.result,
-              .is_paired = problem.feeding.is_paired};
-
+              .is_paired = problem.feeding.is_paired,
+              .is_gated = problem.is_gated};
   write_functor(writer, "Out", std::move(out));
   std::string finish = plan.splits > 1 ? "SplitFinish<Out, Params>" : "DirectFinish<Out, Params>";
   if (problem.sequel) finish = problem.sequel->write(writer);

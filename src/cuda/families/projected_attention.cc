@@ -46,7 +46,7 @@ void offer_projected_attention(const Site& site, Choices& choices) {
   std::optional<WgmmaProblem> problem = WgmmaProblem::of(site, stages.first(stages.size() - 1));
   const AttentionProblem attention(site, stages.back());
   if (!problem || problem->product().conv != nullptr || problem->moments_out != nullptr ||
-      problem->feeding.is_paired || problem->epilogue.stores.size() != 1 ||
+      problem->is_gated || problem->feeding.is_paired || problem->epilogue.stores.size() != 1 ||
       !attention.arithmetic.is_half() ||
       problem->product().arithmetic.element != attention.arithmetic.element ||
       (attention.key_size != 32 && attention.key_size != 64)) {

@@ -228,6 +228,9 @@ std::optional<WgmmaProblem> WgmmaProblem::of(const Site& site,
   if (!stages.empty() && stages.back().as<ir::Reduce>() != nullptr)
     problem.moments_out = &stages.back(), stages = stages.first(stages.size() - 1);
   if (stages.empty() || stages.size() > 2) return std::nullopt;
+  problem.epilogue = stages.back().epilogue;
+  problem.is_gated = stages.size() == 2 && !stages[1].anchor;
+  if (problem.is_gated) stages = stages.first(1);
 
   int64_t narrowest = 128;
   for (const program::Stage& stage : stages) {
@@ -244,7 +247,7 @@ std::optional<WgmmaProblem> WgmmaProblem::of(const Site& site,
       narrowest = std::min<int64_t>(narrowest, needed == 1 && !source->prologue ? 32 : 64);
     problem.sources.push_back(std::move(*source));
   }
-  const int width = lane_width(site, stages.back().epilogue);
+  const int width = problem.is_gated ? 2 * kGatedWidth : lane_width(site, stages.back().epilogue);
   problem.feeding = {.row_bytes = static_cast<int>(narrowest), .is_paired = width == 0};
   if (width > 0 && !problem.sources[0].is_grouped() && problem.moments_out == nullptr)
     problem.feeding.width = width;
@@ -253,7 +256,6 @@ std::optional<WgmmaProblem> WgmmaProblem::of(const Site& site,
     problem.result = handed_term(stages.back(), problem.moments_out->operands[0]);
 
   // The first of two products only adds to the second's sums.
-  problem.epilogue = stages.back().epilogue;
   if (stages.size() == 2) {
     for (program::Term& term : problem.epilogue.terms) {
       const auto* load = term.as<program::Load>();
@@ -297,6 +299,7 @@ WgmmaProblem::Fetched WgmmaProblem::fetched(const Site& site, int blocks) const 
     const auto* load = term.as<program::Load>();
     if (load == nullptr || load->access.index.strides.back() == 0) continue;
     const program::Buffer& buffer = site.buffer(load->access);
+    if (buffer.kind == program::Buffer::Kind::internal) continue;
     const bool is_per_row =
         std::ranges::count(load->access.index.strides, Dim(0)) + 1 < epilogue.shape.size();
     (buffer.kind == program::Buffer::Kind::constant ? registers.weights : registers.inputs) +=

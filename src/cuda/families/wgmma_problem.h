@@ -77,14 +77,16 @@ struct Sequel {
   std::optional<Heads> heads;
 };
 
-/// The stages that the Hopper product runs: one product or the sum of two, and before and after it
-/// the sums that stand in for a norm.
+/// The stages that the Hopper product runs: one product, the sum of two or a gated one, and before
+/// and after it the sums that stand in for a norm.
 struct WgmmaProblem {
   std::vector<WgmmaSource> sources;
   program::Expression epilogue;
   /// The term of it that the next stage takes.
   std::optional<program::TermId> result;
   const program::Stage *moments_in = nullptr, *moments_out = nullptr;
+  /// Whether the epilogue takes the product's columns in pairs.
+  bool is_gated = false;
   Feeding feeding;
 
   std::optional<Sequel> sequel;

@@ -67,7 +67,7 @@ struct Results {
                             const Sums& sums, const Moments& moments) {
     row = place(p, row);
     const bool is_real = row >= 0 && column < p.columns;
-    Raw<Kept, P::kWidth> kept = {};
+    Raw<Kept, Out::kWidth> kept = {};
     if (is_real) kept = kept.from(Out::apply(p, {row, column}, fetched, sums, moments));
     if constexpr (P::kWritesMoments) {
       const auto values = kept.template as<float>();

@@ -12,6 +12,7 @@ void merge_steps(const Settings& settings, program::Program& program) {
       {"gate", merge_gate},
       {"products", merge_added_products},
       {"norm", fold_norm},
+      {"gated", merge_gated_products},
       {"causal", drop_causal_mask},
       {"sequel", merge_sequel},
       {"split", split_sum},
@@ -21,7 +22,8 @@ void merge_steps(const Settings& settings, program::Program& program) {
   for (const auto& [name, merge] : merges) {
     if (left_out.find(name) != std::string::npos) continue;
     for (int index = 0; index < editor.size(); ++index) {
-      if (editor.step(index).stages.size() == 1) merge(editor, index);
+      const size_t stages = editor.step(index).stages.size();
+      if (stages == 1 || (stages == 2 && merge == merge_gated_products)) merge(editor, index);
     }
   }
   editor.finish();

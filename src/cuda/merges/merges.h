@@ -30,6 +30,10 @@ void merge_added_products(Editor& editor, int index);
 /// after apply them in their epilogues.
 void fold_norm(Editor& editor, int index);
 
+/// Two products of one input whose results meet in elementwise work, or the two halves of one,
+/// become a product whose epilogue sees both. This step may have a norm's moments as a stage too.
+void merge_gated_products(Editor& editor, int index);
+
 /// Attention with a constant causal mask reads no mask, and skips the keys that it hides.
 void drop_causal_mask(Editor& editor, int index);
 
