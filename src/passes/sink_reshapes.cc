@@ -51,9 +51,28 @@ Axes axes_before(Value source, Value x, const Axes& axes) {
   return found;
 }
 
+/// A part of a shuffle, taken before its axes are joined, so that only that part is copied.
+Value slice_before(Value x, const Slice& op) {
+  const Value shuffled = x.operand(0);
+  if (!is_shuffle(shuffled)) return {};
+  const Value source = shuffled.operand(0);
+  for (const AxisGroup& group : group_axes(source.shape(), shuffled.shape())) {
+    if (group.to.size() != 1 || group.from.size() < 2) continue;
+    const int axis = group.to[0];
+    const Dim inner = product(pick(source.shape(), Axes(group.from.begin() + 1, group.from.end())));
+    if (!inner.is_constant() || inner == 0) continue;
+    const std::optional<Dim> start = op.starts[axis].divided_by(inner);
+    const std::optional<Dim> count = op.shape[axis].divided_by(inner);
+    if (start && count && x == slice(shuffled, axis, op.starts[axis], op.shape[axis]))
+      return slice(source, group.from[0], *start, *count);
+  }
+  return {};
+}
+
 /// `x` computed before its operand's Reshape, and so in another shape.
 Value compute_before(Value x) {
   if (is_elementwise(x.node())) return sink_elementwise(x);
+  if (const auto* op = x.as<Slice>()) return slice_before(x, *op);
   const Value source = x.node().inputs.empty() ? Value() : computed_source(x.operand(0));
   if (!source) return {};
   if (const auto* op = x.as<Normalize>()) {

@@ -210,6 +210,24 @@ TEST_F(Optimizing, APixelShuffleIsOneTranspose) {
             "Conv add Reshape Transpose relu Reshape Conv add");
 }
 
+TEST_F(Optimizing, OnlyTheUsedHalfOfAChannelShuffleIsCopied) {
+  const Value groups = reshape(net_.normal({batch_, 5, 12}), {batch_, 5, 2, 6});
+  const Value shuffled = reshape(move_axis(groups, 2, 3), {batch_, 5, 12});
+  EXPECT_EQ(nodes(slice(shuffled, 2, 6, 6)), "Reshape Slice Transpose Reshape");
+}
+
+TEST_F(Optimizing, AVolumeOfFewChannelsIsConvolvedAsPlanes) {
+  EXPECT_THAT(nodes(conv(net_.normal({batch_, 5, 4, 6, 2}), 3, {.size = 3, .dilation = 2})),
+              HasSubstr("Gather"));
+}
+
+TEST_F(Optimizing, HeadsOfOneQueryThatShareKeysAreOneHead) {
+  const Value keys = heads();
+  const Value y = net_.add(Attention{0.5, false}, {net_.normal({batch_, 6, 1, 8}), keys, keys,
+                                                   net_.normal({batch_, 6, 1, 5})});
+  EXPECT_EQ(nodes(y), "Reshape Reshape Attention Reshape");
+}
+
 TEST_F(Optimizing, ADetectionHeadEndsInAPlacement) {
   const Value x = image();
   const Value fine = reshape(planar_conv(x, 7), {batch_, 7, 36});
