@@ -35,6 +35,17 @@ std::string literal_text(const ir::Literal& value) {
                      static_cast<uint64_t>(value.integers()[0]));
 }
 
+/// The size of a constant that varies only along a row and that the copy engine can fetch, or else 0.
+int64_t row_constant_bytes(const Site& site, const Shape& shape, const program::Load& load) {
+  const Buffer& buffer = site.buffer(load.access);
+  const Affine& index = load.access.index;
+  const auto size = static_cast<int64_t>(size_of(buffer.type));
+  const bool suits = buffer.kind == Buffer::Kind::constant && load.lookups.empty() && shape.back().is_constant() &&
+      index.strides.back() == 1 && std::ranges::count(index.strides, Dim(0)) + 1 == shape.size() &&
+      index.offset.is_multiple_of(16 / size) && shape.back().is_multiple_of(16 / size);
+  return suits ? shape.back().value() * size : 0;
+}
+
 class FunctorWriter {
  public:
   FunctorWriter(KernelWriter& writer, Functor functor)
@@ -234,7 +245,9 @@ class FunctorWriter {
     }
     const std::string_view type = value_name(code_.terms[id].type);
     const Dim& stride = load.access.index.strides.back();
-    std::string address = pointer(load.access);
+    const int64_t bytes = row_constant_bytes(writer_.site(), code_.shape, load);
+    const std::optional<std::string> staged = bytes > 0 ? writer_.staged(load.access, bytes) : std::nullopt;
+    std::string address = staged ? fmt::format("{} + ({})", *staged, offset(load.access.index)) : pointer(load.access);
     bool vector = is_vector(load.access);
     bool scattered = false;
     for (const program::Load::Lookup& lookup : load.lookups) {
@@ -256,7 +269,7 @@ class FunctorWriter {
     const std::string arguments =
         fmt::format("{}, {}, {}", address, step, width == 1 ? "Index(1)" : "count");
     const std::string manner =
-        fmt::format("{}, {}", lanes(vector), buffer.kind == Buffer::Kind::constant);
+        fmt::format("{}, {}", lanes(vector), staged ? "Origin::staged" : buffer.kind == Buffer::Kind::constant ? "Origin::weights" : "Origin::inputs");
     std::string raw = fmt::format("load<{}, {}>({})", width, manner, arguments);
     if (load.lookups.empty()) {
       raw = fmt::format("f.t{}", id);
@@ -320,6 +333,14 @@ class FunctorWriter {
 
 void write_functor(KernelWriter& writer, std::string_view name, Functor functor) {
   FunctorWriter(writer, std::move(functor)).write(name);
+}
+
+int64_t staged_bytes(const Site& site, const program::Expression& expression) {
+  int64_t bytes = 0;
+  for (const Term& term : expression.terms) {
+    if (const auto* load = term.as<program::Load>()) bytes += row_constant_bytes(site, expression.shape, *load);
+  }
+  return bytes;
 }
 
 int dividing_width(const Dim& extent, int limit) {

@@ -32,6 +32,9 @@ struct Functor {
 
 void write_functor(KernelWriter& writer, std::string_view name, Functor functor);
 
+/// The bytes of shared memory that a functor takes if the writer stages weights.
+int64_t staged_bytes(const Site& site, const program::Expression& expression);
+
 /// The widest vector of at most `limit` elements that divides `extent`.
 int dividing_width(const Dim& extent, int limit);
 

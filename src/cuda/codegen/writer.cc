@@ -1,5 +1,7 @@
 #include "cuda/codegen/writer.h"
 
+#include <utility>
+
 namespace stoker::cuda {
 namespace {
 
@@ -81,9 +83,18 @@ void KernelWriter::weights(Weights weights, const std::string& name) {
   kernel_.addresses.push_back(upload(std::move(weights)));
 }
 
+std::optional<std::string> KernelWriter::staged(const program::Access& access, int64_t bytes) {
+  if (!staged_end_) return std::nullopt;
+  const std::string offset = integer(std::exchange(*staged_end_, *staged_end_ + bytes));
+  const std::string start = address(access.buffer, access.index.offset);
+  staging_ += fmt::format(" copy({}, {}, {});", offset, start, integer(bytes));
+  return fmt::format("reinterpret_cast<const {}*>(shared_memory + {})", storage_name(site_.buffer(access).type), offset);
+}
+
 Kernel KernelWriter::finish(std::string_view header, std::string_view call,
                             const Kernel::Grid& grid) {
   constant("kThreads", grid.threads);
+  if (staged_end_) member("DEVICE void stage_weights(auto copy) const { const Params& p = *this;" + staging_ + " }");
 
   kernel_.is_wide = site_.settings.is_wide;
   kernel_.grid = grid;

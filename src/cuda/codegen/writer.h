@@ -47,6 +47,12 @@ class KernelWriter {
   Address upload(Weights weights);
   void weights(Weights weights, const std::string& name);
 
+  /// From now on, the constants that functors load by column are read from shared memory, where
+  /// they lie from `offset` on. The kernel has them copied through `p.stage_weights(copy)`.
+  void stage_weights(int64_t offset) { staged_end_ = offset; }
+  /// Where such a constant will be, if they are staged.
+  std::optional<std::string> staged(const program::Access& access, int64_t bytes);
+
   /// `call` runs a function of `header`, such as "pointwise<Out>(p)".
   Kernel finish(std::string_view header, std::string_view call, const Kernel::Grid& grid);
 
@@ -56,6 +62,8 @@ class KernelWriter {
   Kernel kernel_;
   std::string maps_, addresses_, integers_, divisors_, members_, declarations_;
   std::set<std::string> declared_;
+  std::optional<int64_t> staged_end_;
+  std::string staging_;
   int names_ = 0;
 };
 

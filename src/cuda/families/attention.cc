@@ -53,7 +53,7 @@ struct Occupancy {
     const int64_t key_slabs = ceil_div(problem.key_size, 64);
     const int64_t value_slabs = ceil_div(problem.value_size, 64);
     const int64_t registers = 32 * value_slabs + (problem.has_row_bias() ? keys : keys / 2) +
-                              (problem.is_biased() ? 56 : 40);
+                              (problem.is_biased() ? 48 : 40);
     const int64_t fixed = 2 * key_slabs * groups * 64 * 128 + 128;
     const int64_t stage = (key_slabs + value_slabs) * keys * 128;
     const int64_t shared = site.target().shared_bytes + 1024;
@@ -71,13 +71,12 @@ struct Occupancy {
   int64_t resident, stages = 0, shared_bytes = 0;
 };
 
-Kernel generate_wgmma(const Site& site, const AttentionProblem& problem, int groups, int keys,
-                      bool takes_turns) {
+Kernel generate_wgmma(const Site& site, const AttentionProblem& problem, int groups, int keys) {
   KernelWriter writer(site, KernelWriter::Sizes::baked);
   const std::string functors = describe(writer, problem, 64 * groups, keys);
   const Occupancy occupancy(site, problem, groups, keys);
   const Dim key_tiles = ir::ceil_div(problem.keys, keys);
-  writer.constant("kTakesTurns", takes_turns);
+  
   writer.constant("kStages", occupancy.stages);
   // Two buffers of queries are enough while the ring reaches less than two rounds ahead.
   writer.integer(min(occupancy.stages, max(key_tiles, 1) + 1), "stages");
@@ -149,14 +148,14 @@ void offer_attention(const Site& site, Choices& choices) {
     }
     for (const int groups : {1, 2, 3, 4}) {
       for (const int keys : tiles) {
-        if (Occupancy(site, problem, groups, keys).resident == 0) continue;
-        for (const bool turns : {true, false}) {
-          if (turns && groups == 1) continue;
-          choices.push_back(
-              {fmt::format("wgmma attention {}x{}{}", 64 * groups, keys, turns ? " in turns" : ""),
-               cost(site, problem, 64 * groups, keys),
-               [=] { return generate_wgmma(site, problem, groups, keys, turns); }});
-        }
+        const int64_t resident = Occupancy(site, problem, groups, keys).resident;
+        if (resident == 0) continue;
+        // Only other warpgroups hide one's latencies, if there is work for them.
+        const int64_t blocks = ceil_div(site.typical(problem.blocks(64 * groups)), site.target().multiprocessors);
+        const auto together = static_cast<double>(groups * std::clamp<int64_t>(blocks, 1, resident));
+        choices.push_back({fmt::format("wgmma attention {}x{}", 64 * groups, keys),
+                           cost(site, problem, 64 * groups, keys) * (blocks > 1 ? 0.6 + 1.2 / together : 1),
+                           [=] { return generate_wgmma(site, problem, groups, keys); }});
       }
     }
     return;

@@ -78,7 +78,7 @@ write_functor(writer, "Out", {by_channel(product.stage->epilogue).value(), {1, 1
   return writer.finish("conv_stream.cuh", "StreamConv<In, Out, Pooled, Params>::run(p)",
                        {.blocks = plan.blocks * count,
                         .threads = 128,
-                        .shared_bytes = static_cast<int>(ring_rows * row_pitch + 2 * kPixels * 144),
+                        .shared_bytes = static_cast<int>(2 * ring_rows * row_pitch + 2 * kPixels * 144),
                         .resident = kResident});
 }
 

@@ -110,7 +110,8 @@ void offer_product_chain(const Site& site, Choices& choices) {
                      .registers = static_cast<int>(depth_bytes / 8 + third_columns / 2 + 80),
                      .steps = chunks,
                      .step_bytes = step_bytes,
-                     .cost = static_cast<double>(chunks * chunk_cycles + 4 * third_columns)};
+                     .staged_bytes = staged_bytes(site, stages[1].epilogue) + (third ? staged_bytes(site, stages[2].epilogue) : 0),
+ .cost = static_cast<double>(chunks * chunk_cycles + 4 * third_columns)};
   offer_wgmma(site, *problem, choices);
 }
 

@@ -8,8 +8,9 @@ namespace {
 
 /// For how many groups of columns the epilogue's loads fit in the registers that the sums leave.
 /// Inputs come first, since weights are likely to be in a cache.
-void write_lookahead(KernelWriter& writer, const WgmmaProblem& problem, const WgmmaTile& tile) {
-  const auto [inputs, weights] = problem.fetched(writer.site(), tile.blocks);
+void write_lookahead(KernelWriter& writer, const WgmmaProblem& problem, const WgmmaPlan& plan) {
+ const WgmmaTile& tile = plan.tile;
+ const auto [inputs, weights] = problem.fetched(writer.site(), tile.blocks);
   const int groups = tile.columns / problem.group_columns();
   const auto fitting = [&](int room, int each) {
     return each == 0 ? groups : std::clamp(room / each, 0, groups);
@@ -18,7 +19,8 @@ void write_lookahead(KernelWriter& writer, const WgmmaProblem& problem, const Wg
                    (problem.sources[0].prologue || problem.moments_in != nullptr ? 52 : 32);
   const int inputs_ahead = fitting(room - weights, inputs);
   writer.constant("kInputsAhead", inputs_ahead);
-  writer.constant("kWeightsAhead", fitting(room - inputs_ahead * inputs, weights));
+  writer.constant("kStagesWeights", plan.staged_bytes > 0);
+ writer.constant("kWeightsAhead", plan.staged_bytes > 0 ? 0 : fitting(room - inputs_ahead * inputs, weights));
 }
 
 void write_halo(KernelWriter& writer, const WgmmaProblem& problem) {
@@ -74,7 +76,7 @@ Kernel generate(const Site& site, const WgmmaProblem& problem, const WgmmaPlan& 
   writer.constant("kRowBytes", problem.feeding.row_bytes);
   writer.constant("kWidth", problem.feeding.width);
   writer.constant("kPieces", first.is_in_pieces() ? 3 : 1);
-  write_lookahead(writer, problem, tile);
+  write_lookahead(writer, problem, plan);
   writer.constant("kDeferred", plan.deferred);
   writer.constant("kSplit", plan.splits > 1);
   writer.constant("kPair", plan.pairs);
@@ -89,7 +91,8 @@ Kernel generate(const Site& site, const WgmmaProblem& problem, const WgmmaPlan& 
   writer.integer(first.steps(problem.feeding), "first_steps");
   writer.integer(std::countr_zero(static_cast<unsigned>(plan.splits)), "split_shift");
   writer.integer(plan.stages, "stages");
-  writer.integer(plan.stage_bytes, "stage_bytes");
+  writer.integer(plan.stages_offset, "stages_offset");
+ writer.integer(plan.stage_bytes, "stage_bytes");
   writer.integer(plan.weights_offset, "weights_offset");
   writer.integer(plan.loaded_rows * problem.feeding.row_bytes, "input_bytes");
   writer.divisor(plan.stages, "stage_count");
@@ -108,6 +111,7 @@ Kernel generate(const Site& site, const WgmmaProblem& problem, const WgmmaPlan& 
   if (first.prologue)
     write_functor(writer, "In",
                   product.arithmetic.operand(*first.prologue, product.matrix_runs(), 8));
+  if (plan.staged_bytes > 0) writer.stage_weights(1024 + plan.inbox_bytes);
   Functor out{.expression = problem.epilogue,
               .runs = product.matrix_runs(),
               .width = problem.is_gated ? kGatedWidth : problem.feeding.width,

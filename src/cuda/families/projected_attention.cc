@@ -70,7 +70,8 @@ void offer_projected_attention(const Site& site, Choices& choices) {
                      .columns = 3 * attention.key_size,
                      .registers = 32 + (attention.has_row_bias() ? keys : keys / 2),
                      .row_bytes = int64_t{3} * 128,
-                     .cost = 600.0 + 8 * keys,
+                     .staged_bytes = staged_bytes(site, stages.back().epilogue) + (attention.is_biased() ? staged_bytes(site, stages.back().operands[3]) : 0),
+ .cost = 600.0 + 8 * keys,
                      .heads = heads};
   offer_wgmma(site, *problem, choices);
 }

@@ -4,6 +4,8 @@
 #include <array>
 #include <utility>
 
+#include "base/switches.h"
+
 namespace stoker::cuda {
 namespace {
 
@@ -68,9 +70,13 @@ bool lay_out(const Site& site, const WgmmaProblem& problem, WgmmaPlan& plan) {
   plan.stage_bytes =
       std::max(plan.weights_offset + tile.columns * problem.weight_bytes(), sequel.step_bytes);
   plan.inbox_bytes = tile.rows() * (plan.splits > 1 ? int64_t{4} * tile.columns : sequel.row_bytes);
-  const int64_t fixed = 1024 + plan.inbox_bytes +
-                        std::max<int64_t>((tile.rows() + reach) * row_bytes - plan.stage_bytes, 0);
   const int64_t budget = (site.target().shared_bytes + 1024) / plan.sharing - 1024;
+  // An epilogue's loads of weights queue behind those of its inputs, and take as much of the cache's time.
+  plan.staged_bytes = staged_bytes(site, problem.epilogue) + sequel.staged_bytes;
+  const bool repeats = sequel.steps > 0 || site.typical(plan.tiles) > site.typical(plan.clusters);
+  if (!repeats || plan.staged_bytes > budget / 8 || debug_switch("no-staging")) plan.staged_bytes = 0;
+  plan.stages_offset = 1024 + plan.inbox_bytes + round_up(plan.staged_bytes, 1024);
+  const int64_t fixed = plan.stages_offset + std::max<int64_t>((tile.rows() + reach) * row_bytes - plan.stage_bytes, 0);
   const int64_t steps = ceil_div(problem.steps(), plan.splits) + sequel.steps;
   const int64_t needed =
       steps *

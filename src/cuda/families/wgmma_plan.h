@@ -46,7 +46,8 @@ struct WgmmaPlan {
   int deferred = 0;
 
   Dim tiles, clusters;
-  int64_t inbox_bytes;
+  /// Shared memory starts with barriers, a cluster's inbox, and the epilogues' weights if they are staged.
+  int64_t inbox_bytes, staged_bytes, stages_offset;
   int64_t column_tiles, loaded_rows, weights_offset, stage_bytes, stages, shared_bytes;
   /// Cycles on the busiest multiprocessor.
   double cost;

@@ -67,6 +67,8 @@ struct Sequel {
   /// What it needs: a thread's registers, shared memory for a row, and stages after the product's.
   int registers;
   int64_t row_bytes = 0, steps = 0, step_bytes = 0;
+  /// What its functors take if weights are staged.
+  int64_t staged_bytes = 0;
   /// Its cycles for a block of 64 rows.
   double cost;
 

@@ -165,8 +165,7 @@ DEVICE void attention_mma(const P& p) {
     if (kind == KeyMask<Bias, P>::Tile::hidden) continue;
     float scores[1][kKeys / 2] = {};
     score<kKeyPitch, P>(scores, q, keys);
-    softmax.absorb(p, first_key, scores[0], kind == KeyMask<Bias, P>::Tile::unbiased,
-                   [](auto work) { work(); });
+    softmax.absorb(p, first_key, scores[0], kind == KeyMask<Bias, P>::Tile::unbiased);
     add_values<kValuePitch, P>(softmax, scores[0], values);
   }
   softmax.finish(p);

@@ -69,45 +69,17 @@ struct AttentionRing {
   }
 };
 
-/// Left alone, a block's warpgroups fall into step, and all want the same unit at once. So they
-/// take their exponentials in turn, while the others multiply.
-template <class P>
-struct Turns {
-  static constexpr int kGroups = P::kThreads / 128;
-  int group;
-
-  DEVICE void begin() const {
-    if (group == kGroups - 1) pass();
-  }
-  DEVICE void take() const {
-    if constexpr (P::kTakesTurns) wait_at(1 + group, 256);
-  }
-  DEVICE void pass() const {
-    if constexpr (P::kTakesTurns) arrive_at(group + 1 == kGroups ? 1 : 2 + group, 256);
-  }
-};
-
 /// Adds one stage's keys and values to a warpgroup's sums.
 template <class P, class Softmax>
-DEVICE void attend(const P& p, const AttentionRing<P>& ring, Softmax& softmax, Turns<P> turns,
+DEVICE void attend(const P& p, const AttentionRing<P>& ring, Softmax& softmax, 
                    uint32 queries, int first_key, int slot, int parity, bool has_queries,
                    bool is_unbiased) {
   softmax.fetch_bias(p, first_key);
   ring.has_keys()[slot].wait(parity);
   float scores[P::kKeys / 2];
   multiply_keys<P, AttentionRing<P>::kQueries>(scores, queries, ring.keys(slot));
-  if (has_queries) {
-    softmax.absorb(p, first_key, scores, is_unbiased, [&](auto work) {
-      turns.take();
-      pin(scores);
-      work();
-      pin(scores);
-      turns.pass();
-    });
-  } else {
-    turns.take(), turns.pass();
-  }
-  ring.has_values()[slot].wait(parity);
+  if (has_queries) softmax.absorb(p, first_key, scores, is_unbiased);
+ring.has_values()[slot].wait(parity);
   multiply_values<P>(softmax, scores, ring.values(slot));
 }
 
@@ -134,8 +106,7 @@ DEVICE void attention_wgmma(const P& p) {
     mask.fetch(p, item.batch, item.head, tile * kKeys);
   };
   if (p.keys > 0) fetch_mask(0, 0);
-  const Turns<P> turns{warp / 4};
-  turns.begin();
+  
   int number = 0, slot = 0, parity = 0;
 #pragma unroll 1
   for (int round = 0; blockIdx.x + round * gridDim.x < p.items; ++round) {
@@ -153,10 +124,10 @@ DEVICE void attention_wgmma(const P& p) {
       }
       if (kind != Mask::Tile::hidden &&
           (!P::kCausal || tile * kKeys < keys_seen(p, first_query + warp / 4 * 64 + 63))) {
-        attend(p, ring, softmax, turns, ring.queries(round) + warp / 4 * 64 * 128, tile * kKeys,
+        attend(p, ring, softmax, ring.queries(round) + warp / 4 * 64 * 128, tile * kKeys,
                slot, parity, has_queries, kind == Mask::Tile::unbiased);
       } else {
-        turns.take(), turns.pass();
+        
         ring.has_keys()[slot].wait(parity);
         ring.has_values()[slot].wait(parity);
       }
@@ -165,5 +136,5 @@ DEVICE void attention_wgmma(const P& p) {
     }
     if (has_queries) softmax.finish(p);
   }
-  if (turns.group == 0) turns.take();
+  
 }

@@ -17,7 +17,7 @@ class StreamConv {
     begin_step(p);
     StreamConv conv(p);
     // What lies past a row's pixels must not seem to overflow.
-    for (int i = threadIdx.x * 16; i < P::kRingRows * P::kRowPitch; i += 128 * 16) write(shared_memory + i, uint4{});
+    for (int i = threadIdx.x * 16; i < 2 * kRingBytes; i += 128 * 16) write(shared_memory + i, uint4{});
     __syncthreads();
     wait_for_inputs(p);
     Rows first[P::kLead + 1];
@@ -27,7 +27,7 @@ class StreamConv {
     __syncthreads();
 
     Row latest;
-    if constexpr (kShared > 0) latest = conv.convolve(0);
+    if constexpr (kShared > 0) latest = conv.convolve(0, [] {});
     const int count = smaller<int>(p.band, p.pooled_height - conv.top_);
 #pragma unroll 1
     for (int y = 0; y < count; ++y) {
@@ -35,16 +35,18 @@ class StreamConv {
       if (y + 1 < count) conv.fetch(next, P::kLead + 1 + y);
       Row most = latest;
       UNROLL for (int i = kShared; i < P::kPoolY; ++i) {
-        latest = conv.convolve(y * P::kPoolStrideY + i);
+        latest = conv.convolve(y * P::kPoolStrideY + i, [&] {
+          if (i == kShared && y > 0) conv.pool(y - 1);
+          if (i + 1 == P::kPoolY && y + 1 < count) conv.commit(next, P::kLead + 1 + y);
+        });
         UNROLL for (int j = 0; j < P::kPixels / 4; ++j) most[j] =
             i == 0 ? latest[j] : larger_pair<Operand>(most[j], latest[j]);
       }
       conv.transpose(most, y);
-      if (y + 1 < count) conv.commit(next, P::kLead + 1 + y);
       publish_stores();
       __syncthreads();
-      conv.pool(y);
-    }
+      }
+ conv.pool(count - 1);
   }
 
  private:
@@ -60,7 +62,10 @@ class StreamConv {
   static constexpr int kSteps = P::kSizeY * P::kRowSteps, kResultPitch = 144;
   static constexpr int kItems = kNewRows * P::kInputPixels, kBatch = ceil_div(kItems, 128);
 
-  struct Rows {
+  /// The ring is there twice, so that a window's rows don't wrap around.
+ static constexpr int kRingBytes = P::kRingRows * P::kRowPitch;
+
+ struct Rows {
     typename In::Fetched fetched[kBatch];
   };
 
@@ -73,7 +78,10 @@ class StreamConv {
       weights_[i] = read<Pack<uint32, 4>, true>(p.weights + (channel + i % 2 * 8) * P::kWeightPitch +
                                                 i / 2 * 32 + threadIdx.x % 4 * 8);
     }
-    UNROLL for (int half = 0; half < 2; ++half) channels_[half] = smaller<int>(channel + 8 * half, p.columns - 1);
+    UNROLL for (int half = 0; half < 2; ++half) {
+      at_[half] = {smaller<int>(channel + 8 * half, p.columns - 1), 0};
+      fetched_[half] = Out::fetch(p, at_[half]);
+    }
   }
 
   /// The strip's first result of the convolution.
@@ -82,7 +90,7 @@ class StreamConv {
   static DEVICE int ring_offset(uint32 row) { return row % P::kRingRows * P::kRowPitch; }
   /// Rows of results take two places in turn.
   static DEVICE char* results(int y) {
-    return shared_memory + P::kRingRows * P::kRowPitch + y % 2 * P::kPixels * kResultPitch;
+    return shared_memory + 2 * kRingBytes + y % 2 * P::kPixels * kResultPitch;
   }
 
   DEVICE bool locate(int batch, uint32 item, typename In::At& at) const {
@@ -105,28 +113,29 @@ class StreamConv {
       typename In::At at;
       Raw<Operand, 4> pixel = {};
       if (locate(batch, item, at)) pixel = pixel.from(In::apply(p_, at, rows.fetched[i]));
-      if (item < kItems)
-        write(shared_memory + ring_offset(batch * kNewRows + item / P::kInputPixels) + item % P::kInputPixels * 8, pixel);
+      if (item >= kItems) continue;
+      char* const place = shared_memory + ring_offset(batch * kNewRows + item / P::kInputPixels) + item % P::kInputPixels * 8;
+      write(place, pixel), write(place + kRingBytes, pixel);
     }
   }
 
-  /// The strip's row number `y`, which is minus infinity outside the image.
-  DEVICE Row convolve(int y) const {
-    if (uint32(first_y() + y) >= uint32(p_.out_height))
-      return splat<P::kPixels / 4>(pair_of<Operand>(-infinity(), -infinity()));
+  /// The strip's row number `y`, which is minus infinity outside the image. `meanwhile` runs while
+  /// the tensor cores work.
+  DEVICE Row convolve(int y, auto meanwhile) const {
     float sums[P::kPixels / 2];
-    const uint64 ring = plain_descriptor(shared_address(shared_memory), 16);
+    const uint64 first = plain_descriptor(shared_address(shared_memory) + ring_offset(kSpareRows + y * P::kStrideY), 16);
     wgmma_begin();
     UNROLL for (int k = 0; k < kSteps; ++k) {
-      const int offset = ring_offset(kSpareRows + y * P::kStrideY + k / P::kRowSteps) + k % P::kRowSteps * 32;
-      wgmma<Operand>(sums, fragment(weights_, k), ring + uint32(offset) / 16, k > 0);
-    }
-    wgmma_commit();
+      wgmma<Operand>(sums, fragment(weights_, k), first + k / P::kRowSteps * (P::kRowPitch / 16) + k % P::kRowSteps * 2, k > 0);
+ }
+wgmma_commit();
+ meanwhile();
     wgmma_wait<0>();
     pin(sums);
+ if (uint32(first_y() + y) >= uint32(p_.out_height)) return splat<P::kPixels / 4>(pair_of<Operand>(-infinity(), -infinity()));
     Row row;
     UNROLL for (int i = 0; i < P::kPixels / 16; ++i) {
-      const Vector vector = Vector::from(finish<Out>(p_, {channels_[i % 2], 0}, results_of(sums, i / 2, i % 2)));
+      const Vector vector = Vector::from(Out::apply(p_, at_[i % 2], fetched_[i % 2], results_of(sums, i / 2, i % 2)));
       UNROLL for (int j = 0; j < 4; ++j) row[i / 2 * 8 + 2 * j + i % 2] = vector.bits[j];
     }
     return row;
@@ -156,6 +165,8 @@ class StreamConv {
   }
 
   const P& p_;
-  int image_, top_, left_, channel_, channels_[2];
+  int image_, top_, left_, channel_;
+ typename Out::At at_[2];
+ typename Out::Fetched fetched_[2];
   Pack<uint32, 4> weights_[2 * ceil_div(kSteps, 2)];
 };

@@ -100,11 +100,9 @@ class OnlineSoftmax {
     if constexpr (kBiased && !P::kBiasesKeys) fetch_pairs(p, first_key);
   }
 
-  /// Turns a tile's scores into weights, and rescales what came before. `in_turn(work)` runs the
-  /// exponentials, which have a slow unit of their own. With `is_unbiased`, the bias isn't read.
-  template <class InTurn>
-  DEVICE void absorb(const P& p, int first_key, float (&scores)[kKeys / 2], bool is_unbiased,
-                     InTurn in_turn) {
+  /// Turns a tile's scores into weights, and rescales what came before. With `is_unbiased`, the bias isn't read.
+  
+  DEVICE void absorb(const P& p, int first_key, float (&scores)[kKeys / 2], bool is_unbiased) {
     // The scale waits to join the exponent's, unless there is a bias to add. Then it can't, since
     // masks would overflow. Most of a mask's tiles are all zeros, and take the short way too.
     Pack<float, 2> bias[kKeys / 4] = {};
@@ -151,12 +149,11 @@ class OnlineSoftmax {
       shift = {};
     }
     Pack<float, 4> total = {total_[0] * decay[0], 0.0F, total_[1] * decay[1], 0.0F};
-    in_turn([&] {
+    
       UNROLL for (int i = 0; i < kKeys / 2; ++i) {
         scores[i] = fast::exp2(fmaf(scores[i], pending * kLog2E, -shift[i / 2 % 2] * kLog2E));
         total[i % 4] += scores[i];
-      }
-    });
+ }
     UNROLL for (int half = 0; half < 2; ++half) total_[half] =
         total[2 * half] + total[2 * half + 1];
     UNROLL for (int i = 0; i < kValues / 2; ++i) sums[i / 32][i % 32] *= decay[i / 2 % 2];

@@ -14,6 +14,7 @@ DEVICE void consume(const P& p, const Pipeline<P>& pipeline, int warp) {
   int turns = 0;
   Stages<P> stages{p, pipeline};
   if (team == 1) stages.skip_tile();
+  if constexpr (P::kStagesWeights) pipeline.delivered().wait(0);
   wait_for_inputs(p);
 
   typename P::Sum deferred[P::kBlocks][P::kTileN / 2] = {};

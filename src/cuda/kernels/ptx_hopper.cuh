@@ -45,12 +45,9 @@ DEVICE void publish_stores() { asm volatile("fence.proxy.async.shared::cta;" :::
 DEVICE void cluster_arrive() { asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory"); }
 DEVICE void cluster_wait() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
 
-/// Named barriers, at which `threads` wait or arrive. Number 0 is the block's own.
+/// Waits at a named barrier for so many threads. Number 0 is the block's own.
 DEVICE void wait_at(int barrier, int threads) {
   asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
-}
-DEVICE void arrive_at(int barrier, int threads) {
-  asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
 }
 
 /// The reverse of `load_matrices<true>`.

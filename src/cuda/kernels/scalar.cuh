@@ -211,9 +211,13 @@ DEVICE constexpr int lane_column(int i) {
   return kLanes == Lanes::paired ? i / 2 * 8 + i % 2 : i;
 }
 
+/// What a load reads. Staged weights are in shared memory.
+enum class Origin { inputs, weights, staged };
+
 /// Those of N elements that lie in the first `count` columns, which are `stride` apart.
-template <int N, Lanes kLanes, bool kIsWeight, class T, class Index>
+template <int N, Lanes kLanes, Origin kOrigin, class T, class Index>
 DEVICE Raw<T, N> load(const T* address, Index stride, Index count) {
+  constexpr bool kIsWeight = kOrigin == Origin::weights;
   if (kLanes == Lanes::vector && count >= N) return read<Raw<T, N>, kIsWeight>(address);
   Pack<T, N> values = {};
   UNROLL for (int i = 0; i < N; ++i) {
@@ -226,10 +230,11 @@ DEVICE Raw<T, N> load(const T* address, Index stride, Index count) {
 /// Which of a functor's loads to issue. `warm` only brings its inputs to L2.
 enum class Loads { all, inputs, weights, warm };
 
-template <Loads kLoads, Lanes kLanes, bool kIsWeight, class T, int N, class Index>
+template <Loads kLoads, Lanes kLanes, Origin kOrigin, class T, int N, class Index>
 DEVICE void load_into(Raw<T, N>& raw, const T* address, Index stride, Index count) {
+ constexpr bool kIsWeight = kOrigin != Origin::inputs;
   if constexpr (kLoads == Loads::all || kLoads == (kIsWeight ? Loads::weights : Loads::inputs))
-    raw = load<N, kLanes, kIsWeight>(address, stride, count);
+    raw = load<N, kLanes, kOrigin>(address, stride, count);
   if constexpr (kLoads == Loads::warm && !kIsWeight && kLanes == Lanes::vector)
     asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }

@@ -40,7 +40,7 @@ class AttendingFinish {
     float scores[P::kKeys / 2];
     multiply_keys<P, P::kTileM>(scores, base + slab(0) + thread_ / 128 * 64 * 128, base + slab(1));
     const bool is_unbiased = mask_.judge(p, true) == KeyMask<Bias, P>::Tile::unbiased;
-    softmax.absorb(p, 0, scores, is_unbiased, [](auto work) { work(); });
+    softmax.absorb(p, 0, scores, is_unbiased);
     multiply_values<P>(softmax, scores, base + slab(2));
     if (is_real_) softmax.finish(p);
     if (!is_last) wait_at(1, kThreads);

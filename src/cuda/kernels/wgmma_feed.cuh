@@ -68,7 +68,7 @@ template <class P>
 struct Pipeline {
   static constexpr int kMostStages = 48;
   static constexpr int kInboxOffset = 1024;
-  static constexpr int kStagesOffset = kInboxOffset + P::kInboxBytes;
+  
   /// A stage has a box of weights for each tap of a halo, for each piece of its floats, or for each
   /// slice of a tile whose columns are not all adjacent.
   static constexpr int kBoxes = P::kStepTaps * P::kPieces * P::kSlices;
@@ -98,7 +98,7 @@ struct Pipeline {
   DEVICE Barrier turn() const { return empty()[kMostStages]; }
   DEVICE Barrier delivered() const { return turn()[2]; }
   DEVICE uint32 stage(const P& p, int slot) const {
-    return base + kStagesOffset + slot * p.stage_bytes;
+    return base + p.stages_offset + slot * p.stage_bytes;
   }
 
   /// A tile's first row and column.
@@ -155,6 +155,14 @@ DEVICE void feed(const P& p, const Pipeline<P>& pipeline) {
     });
   };
 
+  if constexpr (P::kStagesWeights) {
+    int total = 0;
+    p.stage_weights([&](int, const void*, int bytes) { total += bytes; });
+    pipeline.delivered().expect(total);
+    p.stage_weights([&](int offset, const void* from, int bytes) {
+      load_bytes<false>(pipeline.base + offset, from, bytes, pipeline.delivered());
+    });
+  }
   // While earlier steps still run, weights fill the ring, and those that don't fit come to L2.
   const int2 first_corner = pipeline.corner(p, pipeline.first_tile);
   int ahead = smaller(p.stages, pipeline.steps);

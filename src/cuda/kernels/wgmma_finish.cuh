@@ -113,8 +113,11 @@ class DirectFinish {
     UNROLL for (int group = 0; group < kGroups; ++group) {
       if (group >= kGroups - P::kDeferred && !is_last) return;
       fetch<Loads::inputs>(p, reached(P::kInputsAhead, group - 1), reached(P::kInputsAhead, group));
-      fetch<Loads::weights>(p, reached(P::kWeightsAhead, group - 1),
-                            reached(P::kWeightsAhead, group));
+      if constexpr (P::kStagesWeights) {
+        fetch<Loads::weights>(p, group, group + 1);
+      } else {
+        fetch<Loads::weights>(p, reached(P::kWeightsAhead, group - 1), reached(P::kWeightsAhead, group));
+      }
       finish<Kept>(p, sums, group, keep);
     }
   }
