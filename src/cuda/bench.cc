@@ -11,6 +11,8 @@ namespace {
 /// Ordinary values in every float type. Zeros would draw less power, and flatter some kernels.
 constexpr unsigned kFiller = 0x3C75B9A3;
 
+constexpr double kLongRun = 1e-3;
+
 double median_of(std::vector<double> values) {
   std::ranges::sort(values);
   return values[values.size() / 2];
@@ -66,7 +68,8 @@ double Bench::lead(const LaunchGraph& a, const LaunchGraph& b) {
   const std::vector<double> seconds = time(4 * kTurns - 1, [&] { return run++ % 4 < 2 ? &a : &b; });
   std::vector<double> leads;
   for (size_t i = 0; i < seconds.size(); i += 4) leads.push_back(seconds[i + 2] - seconds[i]);
-  return median_of(std::move(leads));
+  // Long runs reach the power limit, where the clock wanders by more than most leads.
+  return seconds[0] > kLongRun ? std::ranges::min(leads) : median_of(std::move(leads));
 }
 
 double Bench::time_step(int step, const Loaded& loaded) {
