@@ -11,7 +11,7 @@ namespace stoker {
 
 struct CalibrationOptions {
   /// The error that INT8 may cause in each output, as |int8 - fp32| / |fp32|. For scores, which lie
-  /// between 0 and 1, it bounds 25 times the root mean square of the differences.
+  /// between 0 and 1, it also bounds 25 times the root mean square of the differences.
   double tolerance = 0.1;
   /// Calibration runs on the CPU. 0 is every core.
   int threads = 0;

@@ -11,8 +11,7 @@ namespace stoker::passes {
 namespace {
 
 bool is_integer_product(const Node& node) {
-  return (node.as<Conv>() != nullptr || node.as<MatMul>() != nullptr) &&
-         node.type.element == DataType::int32;
+  return is_product(node) && node.type.element == DataType::int32;
 }
 
 /// Whether it adds, or multiplies by what is stored.
@@ -131,6 +130,7 @@ class Sum {
 }  // namespace
 
 Graph fold_dequantization(const Graph& graph) {
+  if (!has_codes(graph)) return graph;
   const std::vector<bool> follows_integers = descendants(graph, is_integer_product);
   return rewrite(graph, [&](const Site& site) -> Value {
     const std::optional<NodeId> user = site.users.only(site.id);

@@ -117,6 +117,8 @@ Value multiply(const Site& site) {
 
 }  // namespace
 
-Graph multiply_integers(const Graph& graph) { return rewrite(graph, multiply); }
+Graph multiply_integers(const Graph& graph) {
+  return has_codes(graph) ? rewrite(graph, multiply) : graph;
+}
 
 }  // namespace stoker::passes

@@ -55,10 +55,18 @@ Found dequantized(Value x, int& budget) {
 
 }  // namespace
 
+bool has_codes(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [](const Node& it) { return is_8_bit(it.type.element); });
+}
+
+bool is_product(const Node& node) {
+  return node.as<Conv>() != nullptr || node.as<MatMul>() != nullptr;
+}
+
 bool is_weighted_product(const Graph& graph, NodeId id) {
   const Node& node = graph[id];
   const auto* conv = node.as<Conv>();
-  if (conv == nullptr && node.as<MatMul>() == nullptr) return false;
+  if (!is_product(node)) return false;
   const Shape& weights = graph[node.inputs[1]].type.shape;
   if (!is_stored(graph, node.inputs[1]) || !is_static(weights) || product(weights) == 0 ||
       product(weights).value() / node.type.shape.back().value() > kMostIntegerDepth) {

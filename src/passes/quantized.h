@@ -11,6 +11,11 @@ inline constexpr int64_t kLeastIntegerChannels = 16;
 /// A longer sum of 8-bit products could overflow 32 bits.
 inline constexpr int64_t kMostIntegerDepth = 1 << 15;
 
+/// Whether any value has 8 bits. Most graphs have none, and are spared the rewrites.
+bool has_codes(const Graph& graph);
+
+/// A MatMul or a Conv.
+bool is_product(const Node& node);
 /// A MatMul by a stored matrix, or a Conv of one group with stored weights that isn't transposed.
 bool is_weighted_product(const Graph& graph, NodeId id);
 

@@ -40,8 +40,15 @@ struct Quantization {
 
     it.take_zero(2);
     it.take_factor();
-    const auto code = [&](double value) { return std::nearbyint(value * it.factor) + it.zero; };
-    while (site.is_exclusive(it.x) && it.take_limit(code)) continue;
+    it.take_activation(site);
+    return it;
+  }
+
+  /// The same of another value, such as a part of this one.
+  Quantization applied_to(const Site& site, Value other) const {
+    Quantization it = *this;
+    it.x = other;
+    it.take_activation(site);
     return it;
   }
 
@@ -67,6 +74,11 @@ struct Quantization {
     }
     x = x.operand(0);
     return true;
+  }
+
+  void take_activation(const Site& site) {
+    const auto code = [&](double value) { return std::nearbyint(value * factor) + zero; };
+    while (site.is_exclusive(x) && take_limit(code)) continue;
   }
 
   void take_zero(double multiple) {
@@ -115,23 +127,42 @@ Value simplify_dequantization(const Site& site, bool is_rounded) {
   return cast(source->codes(other, is_rounded), DataType::float32);
 }
 
+Value simplify(const Site& site, bool is_rounded) {
+  const Value y = site.value;
+  if (y.element() == DataType::float32 && y.operand(0).element() == DataType::int32) {
+    return simplify_dequantization(site, is_rounded);
+  }
+  const std::optional<Quantization> found = Quantization::of(site, y, is_rounded);
+  if (!found) return {};
+  site.absorb({found->x});
+  return found->codes(y.element(), is_rounded);
+}
+
+/// Whoever computes a part of a Concat can write its codes, even if others need its floats.
+Value quantize_parts(const Site& site, bool is_rounded) {
+  const std::optional<Quantization> whole = Quantization::of(site, site.value, is_rounded);
+  if (!whole || whole->x.as<Concat>() == nullptr || !site.is_exclusive(whole->x)) return {};
+  std::vector<Value> parts = operands_of(whole->x);
+  for (Value& part : parts) {
+    site.value.builder().set_origins(part.node().origins);
+    part = whole->applied_to(site, part).codes(site.value.element(), is_rounded);
+  }
+  site.absorb(operands_of(whole->x));
+  return site.value.builder().add(whole->x.node().op, parts);
+}
+
+Graph rewrite_casts(const Graph& graph, Value (*rule)(const Site& site, bool is_rounded)) {
+  const std::vector<bool> is_rounded = descendants(graph, is_product);
+  return rewrite(graph, [&](const Site& site) {
+    return site.value.as<Cast>() != nullptr ? rule(site, is_rounded[site.id]) : Value();
+  });
+}
+
 }  // namespace
 
 Graph simplify_quantization(const Graph& graph) {
-  const std::vector<bool> is_rounded = descendants(graph, [](const Node& node) {
-    return node.as<Conv>() != nullptr || node.as<MatMul>() != nullptr;
-  });
-  return rewrite(graph, [&](const Site& site) -> Value {
-    const Value y = site.value;
-    if (y.as<Cast>() == nullptr) return {};
-    if (y.element() == DataType::float32 && y.operand(0).element() == DataType::int32) {
-      return simplify_dequantization(site, is_rounded[site.id]);
-    }
-    const std::optional<Quantization> found = Quantization::of(site, y, is_rounded[site.id]);
-    if (!found) return {};
-    site.absorb({found->x});
-    return found->codes(y.element(), is_rounded[site.id]);
-  });
+  if (!has_codes(graph)) return graph;
+  return rewrite_casts(rewrite_casts(graph, simplify), quantize_parts);
 }
 
 }  // namespace stoker::passes

@@ -168,6 +168,18 @@ def test_a_projection_shares_its_branch_s_step_and_saturation_is_the_relu() -> N
     ]
 
 
+def test_the_parts_of_a_concat_are_quantised_where_they_are_computed(device: str) -> None:
+    model = model_of(f"""net (float[N, 3, 8, 8] x, float[32, 3, 3, 3] w_a, float[16, 32, 3, 3] w_b,
+        float[8, 48, 1, 1] w_c) => (float[N, 8, 8, 8] y) {{
+      a = Conv {PADDED} (x, w_a)  ra = Relu(a)  b = Conv {PADDED} (ra, w_b)  rb = Relu(b)
+      both = Concat <axis = 1> (ra, rb)  y = Conv(both, w_c)
+    }}""")
+    x = noise(4, 3, 8, 8)
+    flags = (*samples("data", [x]), "--device", device)
+    assert [step.split()[0] for step in steps(model, *flags)].count("Pointwise") <= (device == "cpu")
+    assert_close(run(model, {"x": x}, Path(), *flags), oracle(model, {"x": x}), 0.03)
+
+
 def test_p5_boxes_beside_scores_with_rare_peaks(device: str) -> None:
     model = model_of(f"""net (float[N, 16, 8, 8] x, float[32, 16, 3, 3] w_a,
         float[32, 16, 3, 3] w_b, float[4, 32, 1, 1] w_box, float[2, 32, 1, 1] w_score,

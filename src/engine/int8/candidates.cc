@@ -13,8 +13,6 @@ using ir::NodeId;
 using passes::applies;
 using passes::is_elementwise;
 
-bool is_product(const ir::Node& node) { return node.as<ir::Conv>() || node.as<ir::MatMul>(); }
-
 class Survey {
  public:
   explicit Survey(const ir::Graph& graph)
@@ -104,6 +102,23 @@ class Survey {
     return is_8_bit(node.type.element) || (keeps_codes && facts_[node.inputs[0]].is_dequantized);
   }
 
+  /// Whether no epilogue can compute it: a gate's product, or constants applied to a Concat.
+  bool is_prologue(NodeId id) const {
+    const auto is_gate = [&](NodeId factor) { return facts_[factor].is_pooled; };
+    if (applies(graph_[id], ir::Function::mul) && std::ranges::any_of(graph_[id].inputs, is_gate)) {
+      return true;
+    }
+    const auto adjusts = [&](const ir::Node& node) {
+      return node.as<ir::Map>() &&
+             (node.inputs.size() == 1 || passes::is_stored(graph_, node.inputs[1]));
+    };
+    NodeId source = id;
+    for (int length = 0; length < ir::kMostViews && adjusts(graph_[source]); ++length) {
+      source = graph_[source].inputs[0];
+    }
+    return source != id && graph_[source].as<ir::Concat>();
+  }
+
   std::string name_of(NodeId id, NodeId reader) const {
     const ir::Node& node = graph_[id];
     if (const auto* input = node.as<ir::Input>()) return graph_.inputs[input->index].name;
@@ -125,10 +140,8 @@ class Survey {
     if (id >= end_) return "it follows a branch, a loop or a size that the data decides";
     if (facts_[input].is_pooled || passes::is_stored(graph_, input))
       return "it is too small to gain";
-    const auto is_gate = [&](NodeId factor) { return facts_[factor].is_pooled; };
-    if (conv && applies(graph_[input], ir::Function::mul) &&
-        std::ranges::any_of(graph_[input].inputs, is_gate)) {
-      return "only a convolution in floats can apply its gate on the fly";
+    if (conv && ir::is_matrix_product(*conv) && is_prologue(input)) {
+      return "only a convolution in floats can compute it on the fly";
     }
     if (conv && facts_[id].feeds_depthwise && node.type.shape.back().value() > channels) {
       return "only a convolution in floats can merge with the depthwise one after it";
@@ -152,7 +165,7 @@ std::vector<Candidate> find_candidates(const ir::Graph& graph) {
   std::vector<Candidate> candidates;
   std::map<std::pair<NodeId, std::string_view>, size_t> places;
   for (NodeId id = 0; id < graph.size(); ++id) {
-    if (!is_product(graph[id])) continue;
+    if (!passes::is_product(graph[id])) continue;
     Candidate found = survey.candidate_for(id);
     const auto [place, is_new] = places.try_emplace({found.node, found.obstacle}, places.size());
     if (is_new) candidates.push_back(std::move(found));

@@ -77,7 +77,10 @@ struct Difference {
 
   double error() const {
     if (squares == 0) return 0;
-    return is_score ? kScoreWeight * std::sqrt(squares / count) : std::sqrt(squares / norm);
+    if (!is_score) return std::sqrt(squares / norm);
+    // A mean would hide a detector's few high scores. If there are none, small ones don't matter.
+    return std::max(kScoreWeight * std::sqrt(squares / count),
+                    std::sqrt(squares / std::max(norm, 1.0)));
   }
 };
 
@@ -116,8 +119,7 @@ Model judged_part(const Model& model) {
   const NodeId end = end_of_straight_part(graph);
   const std::vector<bool> follows_choice = passes::descendants(
       graph, [](const ir::Node& node) { return node.as<ir::TopK>() || node.as<ir::Suppress>(); });
-  const std::vector<bool> follows_product = passes::descendants(
-      graph, [](const ir::Node& node) { return node.as<ir::Conv>() || node.as<ir::MatMul>(); });
+  const std::vector<bool> follows_product = passes::descendants(graph, passes::is_product);
   std::vector<bool> is_wanted(graph.size());
   for (const ir::Port& output : std::exchange(graph.outputs, {})) is_wanted[output.node] = true;
   for (NodeId id = graph.size(); id-- > 0;) {
