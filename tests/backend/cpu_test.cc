@@ -80,6 +80,29 @@ TEST(Cpu, WindowsOfAnyGeometryOnAnyThreads) {
   }
 }
 
+TEST(Cpu, DepthwiseWindowsAtEachEdge) {
+  for (uint32_t seed = 0; seed < 60; ++seed) {
+    Dice dice(seed);
+    Network net;
+    Shape shape = {1 + dice.below(2), 7 + dice.below(40), dice.one_of({1, 16, 37})};
+    if (dice.below(4) > 0) shape.insert(shape.begin() + 1, 7 + dice.below(30));
+    const Square square{.size = dice.one_of({3, 5, 7}),
+                        .stride = 1 + dice.below(2),
+                        .before = dice.below(9),
+                        .after = dice.below(9)};
+    const Value y = depthwise(net.normal(shape), square);
+    net.output("y", dice.flip() ? y : relu(y));
+    const Literals inputs = net.draw_inputs({});
+    const ir::Graph graph = net.finish();
+    const auto backend = cpu::make_backend(Precision::fp32, dice.one_of({1, 8}));
+    EXPECT_EQ(backend->compile(graph, {}, {})->describe(0), "depthwise");
+    ASSERT_EQ(difference(run(*backend, graph, inputs), reference::evaluate(graph, inputs),
+                         Precision::fp32),
+              "")
+        << text(graph);
+  }
+}
+
 TEST(Cpu, UnfoldsSmallImagesUnderLargeWeights) {
   const std::vector<std::pair<Shape, Square>> layers = {
       {{3, 40, 420}, {.size = 5, .stride = 2, .before = 3}},

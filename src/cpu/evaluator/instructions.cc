@@ -115,7 +115,8 @@ class Translator {
 
   int call(const program::Apply& apply, DataType result) {
     const DataType type = expression_.terms[apply.operands.front()].type;
-    if (simd::has_function(apply.function, type)) return vector_call(apply);
+    if (simd::has_function(apply.function, type))
+      return vector_call(apply, type == DataType::int32 ? type : DataType::float32);
 
     // The reference takes dense arrays, so each operand is copied to one of the result's shape.
     Instruction scalar{.code = Code::scalar, .type = result, .function = apply.function};
@@ -134,10 +135,10 @@ class Translator {
     return emit(std::move(scalar));
   }
 
-  int vector_call(const program::Apply& apply) {
-    Instruction vector{.code = Code::vector, .function = apply.function};
+  int vector_call(const program::Apply& apply, DataType type) {
+    Instruction vector{.code = Code::vector, .type = type, .function = apply.function};
     for (const program::TermId operand : apply.operands) {
-      vector.operands.push_back(as(values_[operand], DataType::float32));
+      vector.operands.push_back(as(values_[operand], type));
     }
     return emit(std::move(vector));
   }

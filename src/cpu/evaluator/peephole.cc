@@ -21,7 +21,8 @@ class Peephole {
   /// Goes backwards, so that the last function of a chain takes in as much as it can.
   void run() {
     for (int id = static_cast<int>(list_.size()) - 1; id >= 0; --id) {
-      if (list_[id].code == Code::vector && !fold_ramp(id)) fold_sum(id);
+      if (list_[id].code != Code::vector || list_[id].type != DataType::float32) continue;
+      if (!fold_ramp(id)) fold_sum(id);
     }
   }
 

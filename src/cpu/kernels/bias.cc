@@ -22,26 +22,45 @@ const float* as_bias(const Sized& sized, const program::Expression& epilogue, Te
   return buffer.value.as<float>().data() + offset.evaluate(sized.sizes);
 }
 
-}  // namespace
+bool is_anchor(const program::Expression& epilogue, TermId id) {
+  return epilogue.terms[id].as<program::Anchored>() != nullptr;
+}
 
-Biased take_bias(const Sized& sized, program::Expression epilogue) {
-  const auto is_anchor = [&](TermId id) { return epilogue.terms[id].as<program::Anchored>(); };
+/// The term that makes the only use of the anchor's value, if it applies `function`.
+program::Term* only_use(program::Expression& epilogue, ir::Function function) {
   std::vector<program::Term*> users;
   for (program::Term& term : epilogue.terms) {
     term.for_each_operand([&](TermId operand) {
-      if (is_anchor(operand)) users.push_back(&term);
+      if (is_anchor(epilogue, operand)) users.push_back(&term);
     });
   }
+  const auto stores_anchor = [&](const program::Store& store) {
+    return is_anchor(epilogue, store.term);
+  };
+  if (users.size() != 1 || std::ranges::any_of(epilogue.stores, stores_anchor)) return nullptr;
+  const auto* apply = users[0]->as<program::Apply>();
+  return apply != nullptr && apply->function == function ? users[0] : nullptr;
+}
+
+}  // namespace
+
+Biased take_bias(const Sized& sized, program::Expression epilogue) {
   const float* bias = nullptr;
-  if (users.size() == 1 &&
-      std::ranges::none_of(epilogue.stores, is_anchor, &program::Store::term)) {
-    const auto* sum = users.front()->as<program::Apply>();
-    if (sum != nullptr && sum->function == ir::Function::add) {
-      bias = as_bias(sized, epilogue, sum->operands[is_anchor(sum->operands[0]) ? 1 : 0]);
-    }
+  if (program::Term* const sum = only_use(epilogue, ir::Function::add)) {
+    const std::vector<TermId>& operands = sum->as<program::Apply>()->operands;
+    bias = as_bias(sized, epilogue, operands[is_anchor(epilogue, operands[0]) ? 1 : 0]);
+    if (bias != nullptr) sum->value = program::Anchored{};
   }
-  if (bias != nullptr) users.front()->value = program::Anchored{};
   return {bias, std::move(epilogue)};
+}
+
+Biased take_bias_and_relu(const Sized& sized, program::Expression epilogue) {
+  Biased result = take_bias(sized, std::move(epilogue));
+  if (program::Term* const relu = only_use(result.rest, ir::Function::relu)) {
+    relu->value = program::Anchored{};
+    result.floor = 0;
+  }
+  return result;
 }
 
 }  // namespace stoker::cpu

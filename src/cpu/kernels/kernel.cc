@@ -61,6 +61,7 @@ std::unique_ptr<Kernel> choose(const Binding& binding, const program::Stage& sta
     return (shows_long_sums(binding, stage) ? make_fallback : make_convolution)(binding, stage);
   }
   if (stage.as<ir::Conv>()) {
+    if (auto depthwise = try_depthwise(binding, stage)) return depthwise;
     if (auto winograd = try_winograd(binding, stage)) return winograd;
     if (auto linear = try_linear(binding, stage)) return linear;
     return make_convolution(binding, stage);

@@ -55,6 +55,8 @@ std::unique_ptr<Kernel> make_recurrence(const Binding& binding, const program::S
 std::unique_ptr<Kernel> make_product(const Binding& binding, const program::Stage& stage);
 /// A Conv without spread, or a MatMul by a matrix, on oneDNN.
 std::unique_ptr<Kernel> make_convolution(const Binding& binding, const program::Stage& stage);
+/// Null unless the stage is a depthwise Conv with constant weights and a common window.
+std::unique_ptr<Kernel> try_depthwise(const Binding& binding, const program::Stage& stage);
 /// Null unless the stage is a Conv that Winograd's method makes faster.
 std::unique_ptr<Kernel> try_winograd(const Binding& binding, const program::Stage& stage);
 /// Null unless the stage is a float32 MatMul by a constant matrix, or a Conv that is faster as one.

@@ -65,7 +65,8 @@ class Linear final : public Kernel {
          const Biased& epilogue)
       : input_(binding, stage.operands[0], Order::last_axis),
         epilogue_(binding, epilogue.rest, Order::last_axis),
-        bias_(epilogue.bias) {
+        bias_(epilogue.bias),
+        floor_(epilogue.floor) {
     if (const auto* conv = stage.as<ir::Conv>()) {
       unfolder_.emplace(axes_of(stage, conv->window, binding.sizes));
     }
@@ -113,7 +114,7 @@ class Linear final : public Kernel {
       const Range features = blocks_[block];
       const Matrix out = epilogue_.destination(worker, {rows, features}, spare);
       multiply(in, weights_.part(features), bias_ != nullptr ? bias_ + features.begin : nullptr,
-               out);
+               out, floor_);
       epilogue_.run(worker, {rows, features}, out);
     }
   }
@@ -121,6 +122,7 @@ class Linear final : public Kernel {
   Evaluator input_, epilogue_;
   std::optional<Unfolder> unfolder_;
   const float* bias_;
+  float floor_;
   Panels weights_{};
   Split blocks_, shares_, bands_;
 };
@@ -145,7 +147,8 @@ std::unique_ptr<Kernel> try_linear(const Binding& binding, const program::Stage&
   } else if (rank != 2) {
     return nullptr;
   }
-  return std::make_unique<Linear>(binding, stage, weights, take_bias(binding, stage.epilogue));
+  return std::make_unique<Linear>(binding, stage, weights,
+                                  take_bias_and_relu(binding, stage.epilogue));
 }
 
 }  // namespace stoker::cpu

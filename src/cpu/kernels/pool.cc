@@ -9,11 +9,8 @@ namespace {
 
 /// The taps of one output that fall on the input: the first one's position, and their number.
 Range taps_of(const Axis& axis, int64_t position) {
-  const int64_t origin = axis.origin(position);
-
-  const int64_t first = ceil_div(std::max<int64_t>(-origin, 0), axis.dilation);
-  const int64_t end = std::min(axis.size, ceil_div(axis.input - origin, axis.dilation));
-  return end > first ? Range{origin + first * axis.dilation, end - first} : Range{};
+  const auto [first, count] = axis.taps_inside(position);
+  return {count > 0 ? axis.origin(position) + first * axis.dilation : 0, count};
 }
 
 ir::Function function_of(ir::Combine combine) {

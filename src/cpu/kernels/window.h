@@ -1,5 +1,7 @@
 #pragma once
 
+#include "base/math.h"
+#include "cpu/matrix.h"
 #include "program/program.h"
 
 namespace stoker::cpu {
@@ -10,6 +12,12 @@ struct Axis {
 
   /// Where an output's first tap lies, which may be in the padding.
   int64_t origin(int64_t position) const { return position * stride - before; }
+  /// Those of an output's taps that fall on the input.
+  Range taps_inside(int64_t position) const {
+    const int64_t first = ceil_div(std::max<int64_t>(-origin(position), 0), dilation);
+    const int64_t end = std::min(size, ceil_div(input - origin(position), dilation));
+    return end > first ? Range{first, end - first} : Range{};
+  }
   /// How much of the padded input the windows cover.
   int64_t span() const { return (output - 1) * stride + (size - 1) * dilation + 1; }
   /// Whether each output reads just one input, and no padding.

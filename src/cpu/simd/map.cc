@@ -19,6 +19,7 @@
   ROW(abs,        1, false, hn::Abs(a))                                       \
   ROW(floor,      1, false, hn::Floor(a))                                     \
   ROW(ceil,       1, false, hn::Ceil(a))                                      \
+  ROW(round,      1, false, hn::Round(a))                                     \
   ROW(sqrt,       1, false, hn::Sqrt(a))                                      \
   ROW(rsqrt,      1, false, hn::Div(splat(1), hn::Sqrt(a)))                   \
   ROW(exp,        1, false, exp(a))                                           \
@@ -127,7 +128,26 @@ void sweep_either(std::span<const Matrix> operands, const Matrix& out) {
 STOKER_VECTOR_FUNCTIONS(STOKER_ROW)
 #undef STOKER_ROW
 
+/// On int32, whose bits pass through the loads and stores of floats as they are.
+template <ir::Function kFunction>
+struct IntegerFormula {
+  HWY_INLINE static Vector of(Vector left, Vector right) {
+    const auto a = hn::BitCast(kIntegers, left), b = hn::BitCast(kIntegers, right);
+    if (kFunction == ir::Function::mul) return hn::BitCast(kFloats, hn::Mul(a, b));
+    return hn::BitCast(kFloats, kFunction == ir::Function::add ? hn::Add(a, b) : hn::Sub(a, b));
+  }
+};
+
+void map_integers(ir::Function function, const Matrix* operands, const Matrix& out) {
+  using enum ir::Function;
+  constexpr auto kBoth = std::make_index_sequence<2>();
+  if (function == add) return sweep(IntegerFormula<add>{}, operands, out, kBoth);
+  if (function == sub) return sweep(IntegerFormula<sub>{}, operands, out, kBoth);
+  sweep(IntegerFormula<mul>{}, operands, out, kBoth);
+}
+
 void map_rows(ir::Function function, std::span<const Matrix> operands, const Matrix& out) {
+  if (out.type == DataType::int32) return map_integers(function, operands.data(), out);
   switch (function) {
 #define STOKER_ROW(name, arity, sums, formula) \
   case ir::Function::name: return sweep_either<name##_formula, arity, sums>(operands, out);
@@ -175,7 +195,7 @@ void flattened(std::span<const Matrix> operands, const Matrix& out, const auto& 
     rows[i] = {.data = operands[i].data, .column_stride = step(operands[i])};
   }
   sweep(std::span(rows.data(), operands.size()),
-        Matrix::dense(out.data, 1, out.rows * out.columns));
+        Matrix::dense(out.data, 1, out.rows * out.columns, out.type));
 }
 
 }  // namespace
@@ -186,6 +206,7 @@ std::string_view instruction_set() {
 
 bool has_function(ir::Function function, DataType type) {
   using enum ir::Function;
+  if (type == DataType::int32) return function == add || function == sub || function == mul;
   if (type == DataType::boolean) {
     return function == bit_and || function == bit_or || function == bit_xor || function == select;
   }

@@ -19,6 +19,8 @@ namespace {
 constexpr int kPanelVectors = kLanes == 16 || HWY_ARCH_ARM_A64 ? 4 : 2;
 constexpr int64_t kPanelWidth = kPanelVectors * kLanes;
 constexpr int kTileRows = 6;
+/// With one vector to a row, fewer sums than this would wait for each other.
+constexpr int kNarrowTileRows = 10;
 /// A panel is used in slices of at most this depth. Two fit the second-level cache.
 constexpr int64_t kSliceDepth = 512;
 constexpr int64_t kCacheLine = 64;
@@ -34,6 +36,7 @@ struct Pass {
   int64_t start_stride;
   float* out;
   int64_t out_stride;
+  float floor;
   /// How much of a row's last vector counts.
   Part last;
   /// Runs through the next slice, this many bytes for each step of depth. It is only prefetched.
@@ -44,7 +47,7 @@ struct Pass {
 template <int kRows, int kVectors>
 HWY_NOINLINE void multiply_tiles(Pass& pass, int64_t tiles) {
   const auto each_sum = [&](const auto& body) HWY_ATTR {
-#pragma GCC unroll 8
+#pragma GCC unroll 16
     for (int row = 0; row < kRows; ++row) {
 #pragma GCC unroll 4
       for (int v = 0; v + 1 < kVectors; ++v) body(row, v, Whole{});
@@ -72,7 +75,7 @@ HWY_NOINLINE void multiply_tiles(Pass& pass, int64_t tiles) {
       Vector weights[kVectors];
 #pragma GCC unroll 4
       for (int v = 0; v < kVectors; ++v) weights[v] = hn::LoadU(kFloats, b + v * kLanes);
-#pragma GCC unroll 8
+#pragma GCC unroll 16
       for (int row = 0; row < kRows; ++row) {
         const Vector x = splat(a[row * a_stride]);
 #pragma GCC unroll 4
@@ -80,8 +83,10 @@ HWY_NOINLINE void multiply_tiles(Pass& pass, int64_t tiles) {
       }
     }
 
-    each_sum([&](int row, int v, auto lanes)
-                 HWY_ATTR { lanes.store(sums[row][v], out + row * out_stride + v * kLanes); });
+    const Vector floor = splat(pass.floor);
+    each_sum([&](int row, int v, auto lanes) HWY_ATTR {
+      lanes.store(at_least(sums[row][v], floor), out + row * out_stride + v * kLanes);
+    });
     pass.a += kRows * a_stride;
     pass.out += kRows * out_stride;
     if (start != nullptr) pass.start += kRows * start_stride;
@@ -91,27 +96,30 @@ HWY_NOINLINE void multiply_tiles(Pass& pass, int64_t tiles) {
 
 /// Calls the instance for `rows` and `vectors`, which are at most the template's.
 template <int kRows, int kVectors>
-HWY_INLINE void multiply_tiles(int64_t rows, int64_t vectors, Pass& pass, int64_t tiles) {
+void multiply_up_to(int64_t rows, int64_t vectors, Pass& pass, int64_t tiles) {
   if constexpr (kRows > 1) {
-    if (rows < kRows) return multiply_tiles<kRows - 1, kVectors>(rows, vectors, pass, tiles);
+    if (rows < kRows) return multiply_up_to<kRows - 1, kVectors>(rows, vectors, pass, tiles);
   }
   if constexpr (kVectors > 1) {
-    if (vectors < kVectors) return multiply_tiles<kRows, kVectors - 1>(rows, vectors, pass, tiles);
+    if (vectors < kVectors) return multiply_up_to<kRows, kVectors - 1>(rows, vectors, pass, tiles);
   }
   multiply_tiles<kRows, kVectors>(pass, tiles);
 }
 
-void multiply_panels(const Matrix& a, const Panels& b, const float* bias, const Matrix& out) {
-  // Tiles differ by at most a row, so that none is too short to keep the multipliers busy.
-  const int64_t tiles = ceil_div(out.rows, kTileRows);
-  const int64_t rows = out.rows / tiles;
-  const int64_t taller = out.rows % tiles;
+void multiply_panels(const Matrix& a, const Panels& b, const float* bias, const Matrix& out,
+                     float floor) {
   const int64_t slices = std::max<int64_t>(ceil_div(b.depth, kSliceDepth), 1);
   const int64_t slice = ceil_div(b.depth, slices);
   const float* weights = b.data;
   for (int64_t column = 0; column < b.columns; column += kPanelWidth) {
     const int64_t width = std::min(kPanelWidth, b.columns - column);
     const int64_t vectors = ceil_div(width, kLanes);
+    // Tiles differ by at most a row, so that none is too short to keep the multipliers busy.
+    const int64_t tiles = ceil_div(out.rows, vectors == 1 ? kNarrowTileRows : kTileRows);
+    const int64_t rows = out.rows / tiles;
+    const int64_t taller = out.rows % tiles;
+    const auto multiply = vectors == 1 ? multiply_up_to<kNarrowTileRows, 1>
+                                       : multiply_up_to<kTileRows, kPanelVectors>;
     for (int64_t i = 0; i < slices; ++i) {
       const int64_t depth = std::min(slice, b.depth - i * slice);
       const float* next = weights + depth * vectors * kLanes;
@@ -125,11 +133,12 @@ void multiply_panels(const Matrix& a, const Panels& b, const float* bias, const 
           .start_stride = i == 0 ? 0 : out.row_stride,
           .out = out.row(0) + column,
           .out_stride = out.row_stride,
+          .floor = i + 1 == slices ? floor : -INFINITY,
           .last = {width - (vectors - 1) * kLanes},
           .ahead = reinterpret_cast<uintptr_t>(next),
           .ahead_step = std::min(ceil_div(vectors * kLanes * sizeof(float), tiles), kCacheLine)};
-      if (taller > 0) multiply_tiles<kTileRows, kPanelVectors>(rows + 1, vectors, pass, taller);
-      multiply_tiles<kTileRows, kPanelVectors>(rows, vectors, pass, tiles - taller);
+      if (taller > 0) multiply(rows + 1, vectors, pass, taller);
+      multiply(rows, vectors, pass, tiles - taller);
     }
   }
 }
@@ -159,8 +168,8 @@ HWY_EXPORT(pack_panels);
 
 void pack(const Matrix& from, const Panels& to) { HWY_DYNAMIC_DISPATCH(pack_panels)(from, to); }
 
-void multiply(const Matrix& a, const Panels& b, const float* bias, const Matrix& out) {
-  HWY_DYNAMIC_DISPATCH(multiply_panels)(a, b, bias, out);
+void multiply(const Matrix& a, const Panels& b, const float* bias, const Matrix& out, float floor) {
+  HWY_DYNAMIC_DISPATCH(multiply_panels)(a, b, bias, out, floor);
 }
 
 }  // namespace stoker::cpu::simd

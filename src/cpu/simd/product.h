@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cmath>
+
 #include "base/math.h"
 #include "cpu/matrix.h"
 
@@ -24,7 +26,8 @@ struct Panels {
 /// `from` has any strides.
 void pack(const Matrix& from, const Panels& to);
 
-/// out = a b + bias, where `bias` is null or a row. Both matrices have dense rows.
-void multiply(const Matrix& a, const Panels& b, const float* bias, const Matrix& out);
+/// out = max(a b + bias, floor), where `bias` is null or a row. Both matrices have dense rows.
+void multiply(const Matrix& a, const Panels& b, const float* bias, const Matrix& out,
+              float floor = -INFINITY);
 
 }  // namespace stoker::cpu::simd

@@ -15,7 +15,8 @@ inline constexpr size_t kMostOperands = 3;
 /// Such as "AVX2".
 std::string_view instruction_set();
 
-/// Whether `map` computes `function` on this type. It holds booleans as 0 and 1.
+/// Whether `map` computes `function` on this type. It takes int32 as that, and all else as float32,
+/// with booleans as 0 and 1.
 bool has_function(ir::Function function, DataType type);
 /// Whether `map` takes one operand more than the function does, to add to the first.
 bool takes_sum(ir::Function function);
