@@ -96,6 +96,9 @@ Tensor read_npy(std::string_view file) {
   for (size_t at = 0; header.big_endian && at < tensor.bytes(); at += element) {
     std::reverse(data + at, data + at + element);
   }
+  // NumPy takes any byte but zero for true.
+  if (header.type == DataType::boolean)
+    convert(data, DataType::uint8, data, header.type, tensor.count());
   return tensor;
 }
 

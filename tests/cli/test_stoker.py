@@ -45,6 +45,42 @@ def test_npy_files_as_people_save_them(array: np.ndarray, tmp_path: Path) -> Non
     np.testing.assert_array_equal(output, array.astype(np.float32), strict=True)
 
 
+def test_any_byte_but_zero_is_true_as_in_numpy(tmp_path: Path) -> None:
+    model = identity_model(tmp_path / "model.onnx", "bool[3]")
+    (output,) = run(model, {"x": np.array([0, 32, 1], np.uint8).view(bool)}, tmp_path)
+    assert output.view(np.uint8).tolist() == [0, 1, 1]
+
+
+@pytest.mark.parametrize("shape", ["2x3", "2X3", "2,3", "2, 3"])
+def test_shapes_as_people_type_them(shape: str, tmp_path: Path) -> None:
+    model = identity_model(tmp_path / "model.onnx", "float[A, B]")
+    assert "2x3" in stoker("check", model, "--shape", f"x={shape}")
+
+
+def test_paths_and_names_with_spaces_colons_quotes_and_accents(tmp_path: Path) -> None:
+    name = 'l\'entrée "1": 0'
+    folder = tmp_path / name
+    folder.mkdir()
+    path = identity_model(folder / f"{name}.onnx", "float[N]")
+    proto = onnx.load(path)
+    proto.graph.input[0].name = proto.graph.node[0].input[0] = name
+    onnx.save(proto, path)
+    stoker("build", path, "-o", folder / name, "--shape", f"{name}=2")
+    np.testing.assert_array_equal(run(folder / name, {name: noise(2)}, folder)[0], noise(2))
+
+
+def test_samples_keep_a_large_tensor_wide(device: str, tmp_path: Path) -> None:
+    graph = """g (float[N, 8] x, float[8, 8] w_a, float[8, 8] w_b) => (float[N, 8] y) {
+        product = MatMul(x, w_a) hidden = Relu(product) y = MatMul(hidden, w_b) }"""
+    model, x = write_model(tmp_path / "model.onnx", graph), 1e5 * noise(4, 8)
+    np.save(tmp_path / "input_0.npy", x)
+    command = ("build", model, "-o", tmp_path / "e", "--device", device, "--precision", "fp16")
+    assert "32 bits" not in stoker(*command)
+    assert "'hidden'" in stoker(*command, "--samples", tmp_path)
+    outputs = run(tmp_path / "e", {"x": x}, tmp_path, "--device", device)
+    assert_close(outputs, oracle(model, {"x": x}), 2e-3)
+
+
 @pytest.mark.parametrize("version", [(1, 0), (2, 0), (3, 0)])
 def test_each_npy_version_and_a_scalar(version: tuple[int, int], tmp_path: Path) -> None:
     model = identity_model(tmp_path / "model.onnx", "int64")

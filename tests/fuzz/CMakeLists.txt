@@ -7,10 +7,10 @@ if(NOT STOKER_SANITIZER MATCHES fuzzer)
 endif()
 
 # The passes and back ends would double the time to build, so it takes only the parsers' files.
-set(engine caffe file/data_section file/engine_file file/graph_codec int8/cache_file model
-           model_interface profiles tensor_files tensors)
+set(engine caffe file/data_section file/engine_file file/graph_codec file/verify int8/cache_file
+           model model_interface profiles tensor_files tensors)
 list(TRANSFORM engine PREPEND src/engine/ OUTPUT_VARIABLE sources)
-list(APPEND sources cli/common/text cli/input_flags src/cuda/absent)
+list(APPEND sources cli/common/text cli/input_flags src/cuda/absent src/passes/specialize)
 list(TRANSFORM sources REPLACE .+ ${PROJECT_SOURCE_DIR}/\\0.cc)
 add_executable(fuzz ${sources})
 add_dependencies(fuzz stoker_manifest)

@@ -131,6 +131,18 @@ def test_a_function_that_calls_itself_is_refused(tmp_path: Path) -> None:
     assert "past the limit of 32" in refusal(tmp_path / "m.onnx")
 
 
+def test_functions_that_multiply_are_refused(tmp_path: Path) -> None:
+    """Each calls the next twice, which spells out to 2^30 nodes."""
+    head = '<domain: "own", opset_import: ["": 18, "own": 1]>'
+    text = """<ir_version: 9, opset_import: ["": 18, "own": 1]>
+    g (float[2] x) => (float[2] y) { y = own.F0(x) }"""
+    for n in range(30):
+        text += f"{head} F{n} (x) => (y) {{ a = own.F{n + 1}(x) y = own.F{n + 1}(a) }}"
+    text += f"{head} F30 (x) => (y) {{ y = Identity(x) }}"
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "m.onnx")
+    assert "past the limit of 1000000 nodes" in refusal(tmp_path / "m.onnx")
+
+
 def test_an_edited_file_gives_the_same_result(tmp_path: Path) -> None:
     """Nodes out of order, weights listed as inputs and in a list, and -1 for an open axis."""
     clean = write_model(tmp_path / "clean.onnx", PRODUCT)

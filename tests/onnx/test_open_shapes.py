@@ -278,14 +278,16 @@ def test_a_failed_run_names_the_node_and_harms_nothing(device: str, tmp_path: Pa
 
 
 @pytest.mark.parametrize(
-    "node", ["GatherElements(x, i)", "GatherND(x, i)", "ScatterElements(x, i, u)"]
+    "node",
+    ["GatherElements(x, i)", "GatherND(x, i)", "ScatterElements(x, i, u)", "ScatterND(x, i, v)"],
 )
 def test_an_index_out_of_range_is_reported(node: str, device: str, tmp_path: Path) -> None:
-    graph = f"g (float[2, 3] x, int64[1, 2] i, float[1, 2] u) => (float[] y) {{ y = {node} }}"
+    ports = "float[2, 3] x, int64[1, 2] i, float[1, 2] u, float[1] v"
+    graph = f"g ({ports}) => (float[] y) {{ y = {node} }}"
     engine = stoker.build(write_model(tmp_path / "m.onnx", graph), device=device)
     for bad in ([[0, 3]], [[-3, 0]]):
         with pytest.raises(stoker.Error, match="index"):
-            engine(noise(2, 3), bad, noise(1, 2))
+            engine(noise(2, 3), bad, noise(1, 2), noise(1))
 
 
 def test_random_numbers_have_their_distribution(device: str, tmp_path: Path) -> None:

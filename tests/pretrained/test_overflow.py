@@ -35,7 +35,9 @@ def save(inputs: Arrays, folder: Path) -> list[Path]:
 
 @pytest.fixture(scope="module")
 def encoder(tmp_path_factory: pytest.TempPathFactory) -> Path:
-    network = transformers.T5EncoderModel.from_pretrained(REPOSITORY, dtype=torch.float32).eval()
+    network = transformers.T5EncoderModel.from_pretrained(
+        REPOSITORY, dtype=torch.float32, attn_implementation="eager"
+    ).eval()
     example = {name: torch.from_numpy(x) for name, x in tokenized(SAMPLES).items()}
     axes = dict.fromkeys((0, 1), torch.export.Dim.DYNAMIC)
     path = tmp_path_factory.mktemp("t5") / "model.onnx"

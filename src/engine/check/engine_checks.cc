@@ -74,11 +74,15 @@ std::vector<Literals> rows_of(const Literals& sample) {
 }  // namespace
 
 std::vector<Literals> sample_literals(const Recipe& recipe, std::span<const NamedTensors> samples) {
+  const ir::Graph& graph = recipe.model.state().graph;
   std::vector<Literals> runs;
   for (const NamedTensors& sample : samples) {
     const Literals whole = input_literals(recipe.model, sample);
     for (const Literals& run : must_run_by_row(recipe) ? rows_of(whole) : std::vector(1, whole)) {
-      sizes_of(recipe.model.state().graph, runs.emplace_back(run));
+      Pins sizes(graph.symbols.size(), kOpen);
+      for (int input = 0; input < run.size(); ++input)
+        assign_symbols(graph, input, run[input].shape, sizes);
+      runs.push_back(run);
     }
   }
   return runs;

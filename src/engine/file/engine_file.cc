@@ -7,6 +7,7 @@
 #include "base/math.h"
 #include "engine/file/enum_names.h"
 #include "engine/file/graph_codec.h"
+#include "engine/file/verify.h"
 #include "engine/model_state.h"
 #include "import/foreign.h"
 
@@ -124,10 +125,8 @@ std::string encode_file(const EngineFile& file) {
 EngineFile decode_file(const Bytes& bytes) {
   const Header header = checked_header(bytes);
   const auto* const buffer = reinterpret_cast<const uint8_t*>(bytes.data.get()) + sizeof header;
-  constexpr int kMaxDepth = 64;
-  constexpr int kMaxTables = 1 << 26;
-  flatbuffers::Verifier verifier(buffer, header.manifest_size, kMaxDepth, kMaxTables);
-  if (!manifest::VerifyManifestBuffer(verifier)) fail("It is damaged: its manifest is not valid.");
+  if (!is_manifest({buffer, header.manifest_size}))
+    fail("It is damaged: its manifest is not valid.");
   const size_t start = data_offset(header.manifest_size);
   return read_manifest(*manifest::UnPackManifest(buffer),
                        bytes.slice(start, header.file_size - start));

@@ -115,6 +115,9 @@ class Decoder {
     }
     if constexpr (!Record<T>) {
       require(record.bytes.size == byte_count(record.type, record.shape), "a weight's size");
+      const auto is_bit = [](std::byte value) { return value <= std::byte{1}; };
+      require(record.type != DataType::boolean || std::ranges::all_of(record.bytes.span(), is_bit),
+              "a boolean");
     }
     return record;
   }
