@@ -81,6 +81,27 @@ void pick(const Matrix& base, const int64_t* offsets, const Matrix& out) {
   });
 }
 
+/// The arithmetic that integer products' sums need, without the reference's detour through int64.
+/// Returns whether it is that.
+bool combine_words(ir::Function function, std::span<const void* const> arrays, const Matrix& out) {
+  const auto sweep = [&](auto formula) {
+    const auto* a = static_cast<const uint32_t*>(arrays[0]);
+    const auto* b = static_cast<const uint32_t*>(arrays[1]);
+    auto* results = out.row<uint32_t>(0);
+    const int64_t count = out.rows * out.columns;
+#pragma omp simd
+    for (int64_t i = 0; i < count; ++i) results[i] = formula(a[i], b[i]);
+    return true;
+  };
+  if (out.type != DataType::int32) return false;
+  switch (function) {
+    case ir::Function::add: return sweep(std::plus{});
+    case ir::Function::sub: return sweep(std::minus{});
+    case ir::Function::mul: return sweep(std::multiplies{});
+    default: return false;
+  }
+}
+
 void call(const Instruction& instruction, const Matrix* values, const Matrix& out) {
   std::array<Matrix, simd::kMostOperands> operands;
   std::array<const void*, simd::kMostOperands> arrays{};
@@ -92,6 +113,7 @@ void call(const Instruction& instruction, const Matrix* values, const Matrix& ou
   if (instruction.code == Code::vector) {
     return simd::map(instruction.function, {operands.data(), count}, out);
   }
+  if (combine_words(instruction.function, arrays, out)) return;
   reference::apply(instruction.function, operands.front().type, {arrays.data(), count}, out.data,
                    out.rows * out.columns);
 }
