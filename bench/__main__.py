@@ -22,7 +22,7 @@ def parse_arguments() -> argparse.Namespace:
     precisions = ("fp32", "tf32", "fp16", "bf16", "int8")
     add("--precision", choices=precisions, help="default: fp16 on a GPU")
     add("--cpu", action="store_true", help="use the CPU even if there is a GPU")
-    add("--peer", action="store_true", help="also time torch.compile, or ONNX Runtime on the CPU")
+    add("--peer", action="store_true", help="also time torch.compile, or ONNX Runtime and OpenVINO")
     add("--profile", action="store_true", help="print the steps' times beside their floors")
     add("--wide", action="store_true", help="build for the model's whole range of shapes")
     add("--shapes", action="store_true", help="time nothing: check one engine at 50 random shapes")

@@ -1,8 +1,9 @@
-"""Times a peer on this machine: torch.compile in a CUDA graph, or ONNX Runtime on the CPU."""
+"""Times the peers on this machine: torch.compile in a CUDA graph, or ONNX Runtime and OpenVINO."""
 
 import fcntl
 import os
 import statistics
+import sys
 import time
 from collections.abc import Callable
 from functools import partial
@@ -18,8 +19,8 @@ from bench.workshop import Workshop
 
 SECONDS = 0.7
 
-# A peer has a process to itself, which keeps it from `prepare` to `measure`.
-_take_samples: Callable[[], list[float]]
+# A case has a process to itself, which keeps its peers from `prepare` to `measure`.
+_peers: list[Callable[[], list[float]]] = []
 
 
 def replay_times(graph: torch.cuda.CUDAGraph) -> list[float]:
@@ -91,29 +92,46 @@ def compiled_graph(case: Case, precision: str, lock: Path) -> Callable[[], list[
     return partial(replay_times, graph)
 
 
-def onnx_runtime(case: Case, model_file: Path) -> Callable[[], list[float]]:
+def onnx_runtime(model_file: Path, feeds: dict[str, Any], threads: int) -> Callable[[], object]:
     import onnxruntime
 
-    options = onnxruntime.SessionOptions()  # With as many threads as Stoker takes.
-    options.intra_op_num_threads = int(os.getenv("OMP_NUM_THREADS") or len(os.sched_getaffinity(0)))
-    session = onnxruntime.InferenceSession(model_file, options)
-    arrays = (x.numpy() for x in networks.random_inputs(case.model, case.shape))
-    feeds = dict(zip(case.model.input_names, arrays, strict=True))
-    return partial(call_time, partial(session.run, None, feeds))
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    return partial(onnxruntime.InferenceSession(model_file, options).run, None, feeds)
+
+
+def open_vino(model_file: Path, feeds: dict[str, Any], threads: int) -> Callable[[], object]:
+    # Without this package, importing OpenVINO sends no usage statistics.
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+    import openvino
+
+    core = openvino.Core()
+    model = core.read_model(model_file)
+    model.reshape({name: array.shape for name, array in feeds.items()})
+    options = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32"}
+    request = core.compile_model(model, "CPU", options).create_infer_request()
+    return partial(request.infer, feeds, share_inputs=True, share_outputs=True)
 
 
 def prepare(case: Case, shop: Workshop) -> None:
-    global _take_samples
     if shop.gpu:
-        _take_samples = compiled_graph(case, shop.precision, shop.folder / "gpu.lock")
-    else:
-        _take_samples = onnx_runtime(case, shop.model_file(case.model))
+        _peers.append(compiled_graph(case, shop.precision, shop.folder / "gpu.lock"))
+        return
+    threads = int(os.getenv("OMP_NUM_THREADS") or len(os.sched_getaffinity(0)))  # As Stoker has.
+    arrays = (x.numpy() for x in networks.random_inputs(case.model, case.shape))
+    feeds = dict(zip(case.model.input_names, arrays, strict=True))
+    for peer in onnx_runtime, open_vino:
+        _peers.append(partial(call_time, peer(shop.model_file(case.model), feeds, threads)))
 
 
-def measure() -> float:
-    """The median microseconds a run, once the first quarter has warmed the device."""
+def median_time(take_samples: Callable[[], list[float]]) -> float:
+    """In microseconds, once the first quarter of the runs has warmed the device."""
     samples: list[float] = []
     deadline = time.monotonic() + SECONDS
     while time.monotonic() < deadline or len(samples) < 4:
-        samples += _take_samples()
+        samples += take_samples()
     return statistics.median(samples[len(samples) // 4 :])
+
+
+def measure() -> float:
+    return min(map(median_time, _peers))
