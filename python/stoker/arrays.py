@@ -1,7 +1,10 @@
 """How each library's arrays reach an engine without a copy, and how results go back."""
 
+import math
 import sys
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -49,19 +52,19 @@ class Library:
 class StreamLibrary(Library):
     """A library with a current stream. Work joins it, and the library allocates the outputs."""
 
-    def address(self, array: Array) -> int:
-        raise NotImplementedError
+    address: Callable[[Array], int]
 
     def current_stream(self, gpu: int) -> int:
         raise NotImplementedError
 
-    def empty(self, shape: Sequence[int], dtype: str, gpu: int) -> Array:
+    def allocator(self, shape: Sequence[int], dtype: str, gpu: int) -> Callable[[], Array]:
         raise NotImplementedError
 
 
 class Torch(StreamLibrary):
     def __init__(self) -> None:
         self.torch = sys.modules["torch"]
+        self.address = self.torch.Tensor.data_ptr
 
     def export(self, array: Array, stream: int) -> object:
         return self.view(array.contiguous())
@@ -78,20 +81,21 @@ class Torch(StreamLibrary):
     def signature(self, array: Array) -> Hashable:
         return (array.dtype, array.shape) if array.is_cuda and array.is_contiguous() else None
 
-    def address(self, array: Array) -> int:
-        return int(array.data_ptr())
-
     def current_stream(self, gpu: int) -> int:
         # What Triton and torch.compile call. The public way makes a Stream, for a microsecond more.
         return int(self.torch._C._cuda_getCurrentRawStream(gpu))
 
-    def empty(self, shape: Sequence[int], dtype: str, gpu: int) -> Array:
-        return self.torch.empty(shape, dtype=getattr(self.torch, dtype), device=gpu)
+    def allocator(self, shape: Sequence[int], dtype: str, gpu: int) -> Callable[[], Array]:
+        # Parsing these arguments takes as long as allocating. A sample needs only one element.
+        stored = () if math.prod(shape) > 1 else shape
+        sample = self.torch.empty(stored, dtype=getattr(self.torch, dtype), device=gpu)
+        return partial(self.torch.empty_like, sample.expand(shape))
 
 
 class CuPy(StreamLibrary):
     def __init__(self) -> None:
         self.cupy = sys.modules["cupy"]
+        self.address = attrgetter("data.ptr")
 
     def export(self, array: Array, stream: int) -> object:
         return self.view(self.cupy.asarray(array, order="C"))
@@ -108,15 +112,15 @@ class CuPy(StreamLibrary):
     def signature(self, array: Array) -> Hashable:
         return (array.dtype, array.shape) if array.flags.c_contiguous else None
 
-    def address(self, array: Array) -> int:
-        return int(array.data.ptr)
-
     def current_stream(self, gpu: int) -> int:
         return int(self.cupy.cuda.get_current_stream(gpu).ptr)
 
-    def empty(self, shape: Sequence[int], dtype: str, gpu: int) -> Array:
-        with self.cupy.cuda.Device(gpu):
-            return self.cupy.empty(shape, dtype)
+    def allocator(self, shape: Sequence[int], dtype: str, gpu: int) -> Callable[[], Array]:
+        def allocate() -> Array:
+            with self.cupy.cuda.Device(gpu):
+                return self.cupy.empty(shape, dtype)
+
+        return allocate
 
 
 class ArrayApi(Library):

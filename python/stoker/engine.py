@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,7 +40,7 @@ class KnownCall:
     """What is left to do for GPU arrays like those of an earlier call."""
 
     library: StreamLibrary
-    outputs: list[tuple[list[int], str]]
+    allocators: list[Callable[[], Array]]
     core: _core.Call
 
 
@@ -121,12 +121,13 @@ class Context:
         if any(-1 in shape for shape in shapes):  # Only running tells how much to allocate.
             self.wait(stream)
             return self._run_and_wait(leader, exported, self._gpu)
-        wanted = [(shape, port.dtype) for shape, port in zip(shapes, self._outputs, strict=True)]
-        outputs = [leader.empty(shape, dtype, self._gpu) for shape, dtype in wanted]
+        ports = zip(shapes, self._outputs, strict=True)
+        allocators = [leader.allocator(shape, port.dtype, self._gpu) for shape, port in ports]
+        outputs = [allocate() for allocate in allocators]
         self._core.enqueue(exported, [leader.view(output) for output in outputs], stream)
         if not all(library.is_on_gpu(array) for library, array in inputs):
             self.wait(stream)  # Host memory may be freed as soon as this returns.
-        self._remember(leader, arrays, outputs, wanted)
+        self._remember(leader, arrays, outputs, allocators)
         return outputs
 
     def _remember(
@@ -134,7 +135,7 @@ class Context:
         library: StreamLibrary,
         inputs: list[Array],
         outputs: list[Array],
-        wanted: list[tuple[list[int], str]],
+        allocators: list[Callable[[], Array]],
     ) -> None:
         signature = signature_of(inputs)
         if None in signature or any(type(library_of(x)) is not type(library) for x in inputs):
@@ -142,13 +143,12 @@ class Context:
         if len(self._known) >= MOST_KNOWN_CALLS:
             self._known.clear()
         core = _core.Call([library.view(x) for x in inputs], [library.view(y) for y in outputs])
-        self._known[signature] = KnownCall(library, wanted, core)
+        self._known[signature] = KnownCall(library, allocators, core)
 
     def _run_again(self, call: KnownCall, inputs: Sequence[Array]) -> list[Array]:
-        library, gpu = call.library, self._gpu
-        outputs = [library.empty(shape, dtype, gpu) for shape, dtype in call.outputs]
+        library, outputs = call.library, [allocate() for allocate in call.allocators]
         read, written = list(map(library.address, inputs)), list(map(library.address, outputs))
-        call.core.enqueue(self._core, read, written, library.current_stream(gpu))
+        call.core.enqueue(self._core, read, written, library.current_stream(self._gpu))
         return outputs
 
 

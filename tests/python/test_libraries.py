@@ -20,6 +20,7 @@ def test_torch(engine: stoker.Engine, device: str) -> None:
     for same in x, x.mT.contiguous().mT, torch.nn.Parameter(x):
         y = engine(same)
         assert (type(y), y.device) == (torch.Tensor, x.device)
+        assert y.stride() == (10, 1)
         np.testing.assert_array_equal(y.cpu().numpy(), engine(X))
 
 
