@@ -160,7 +160,8 @@ STOKER_DEVICE(cuda_turns_fp16, true, Precision::fp16, "", "pick=3,multiprocessor
 STOKER_DEVICE(cuda_halo_fp16, true, Precision::fp16, "", "pick=4,multiprocessors=4,kernel=halo");
 STOKER_DEVICE(cuda_deferred_fp16, true, Precision::fp16, "",
               "pick=7,multiprocessors=2,kernel=deferred");
-STOKER_DEVICE(cuda_paired_fp16, true, Precision::fp16, "", "pick=8,kernel=paired split");
+STOKER_DEVICE(cuda_paired_fp16, true, Precision::fp16, "",
+              "pick=8,multiprocessors=4,kernel=paired");
 STOKER_DEVICE(cuda_sequels_fp16, true, Precision::fp16, "", "pick=9,multiprocessors=2,all-sequels");
 STOKER_DEVICE(cuda_few_tf32, true, Precision::tf32, "", "pick=5,multiprocessors=4");
 STOKER_DEVICE(cuda_few_fp32, true, Precision::fp32, "", "pick=6,multiprocessors=4");

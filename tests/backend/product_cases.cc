@@ -14,6 +14,15 @@ Case dense(int64_t m, int64_t k, int64_t n) {
 
 Cases product_cases() {
   return {
+      {"product_narrow_perceptrons",
+       [](Network& net) -> Outputs {
+         Value x = linear(net.normal({net.symbol("rows"), 16}), 96);
+         for (int layer = 0; layer < 2; ++layer)
+           x = x + linear(gelu(linear(layer_norm(x), 384)), 96);
+         const Value y = gelu(linear(net.normal({300, 16}), 192));
+         return {x, y + linear(relu(linear(y, 320)), 192), y};
+       },
+       {{700}, {1}}},
       {"product_many_tiles",
        [](Network& net) -> Outputs {
          const Value x = linear(net.normal({700, 16}), 384);

@@ -9,8 +9,9 @@ namespace {
 /// For how many groups of columns the epilogue's loads fit in the registers that the sums leave.
 /// Inputs come first, since weights are likely to be in a cache.
 void write_lookahead(KernelWriter& writer, const WgmmaProblem& problem, const WgmmaPlan& plan) {
- const WgmmaTile& tile = plan.tile;
- const auto [inputs, weights] = problem.fetched(writer.site(), tile.blocks);
+  const WgmmaTile& tile = plan.tile;
+  const auto [inputs, weights] =
+      fetched_registers(writer.site(), problem.epilogue, problem.feeding.width, tile.blocks);
   const int groups = tile.columns / problem.group_columns();
   const auto fitting = [&](int room, int each) {
     return each == 0 ? groups : std::clamp(room / each, 0, groups);
@@ -20,7 +21,8 @@ void write_lookahead(KernelWriter& writer, const WgmmaProblem& problem, const Wg
   const int inputs_ahead = fitting(room - weights, inputs);
   writer.constant("kInputsAhead", inputs_ahead);
   writer.constant("kStagesWeights", plan.staged_bytes > 0);
- writer.constant("kWeightsAhead", plan.staged_bytes > 0 ? 0 : fitting(room - inputs_ahead * inputs, weights));
+  writer.constant("kWeightsAhead",
+                  plan.staged_bytes > 0 ? 0 : fitting(room - inputs_ahead * inputs, weights));
 }
 
 void write_halo(KernelWriter& writer, const WgmmaProblem& problem) {
@@ -92,7 +94,7 @@ Kernel generate(const Site& site, const WgmmaProblem& problem, const WgmmaPlan& 
   writer.integer(std::countr_zero(static_cast<unsigned>(plan.splits)), "split_shift");
   writer.integer(plan.stages, "stages");
   writer.integer(plan.stages_offset, "stages_offset");
- writer.integer(plan.stage_bytes, "stage_bytes");
+  writer.integer(plan.stage_bytes, "stage_bytes");
   writer.integer(plan.weights_offset, "weights_offset");
   writer.integer(plan.loaded_rows * problem.feeding.row_bytes, "input_bytes");
   writer.divisor(plan.stages, "stage_count");

@@ -4,8 +4,6 @@
 #include <array>
 #include <utility>
 
-#include "base/switches.h"
-
 namespace stoker::cuda {
 namespace {
 
@@ -30,19 +28,18 @@ bool suits(const Site& site, const WgmmaProblem& problem, const WgmmaPlan& plan)
                          : tile.columns - 32 >= columns && tile.columns > 32)
     return false;
   if (first.prologue && (tile.blocks > 1 || plan.pairs)) return false;
-  if (tile.held > 0 && (tile.blocks > 1 || tile.teams > 1 || tile.registers() - tile.sums() < 48))
+  if (tile.held > 0 && (tile.blocks > 1 || tile.teams > 1 || tile.registers() - tile.sums() < 40))
     return false;
   if (problem.sequel && (tile.columns != problem.sequel->columns || plan.splits > 1)) return false;
   if (problem.heads() != nullptr && tile.rows() != round_up(problem.heads()->rows, 64))
     return false;
   if (tile.columns % problem.group_columns() != 0) return false;
   const int64_t tiles = ceil_div(rows, tile.rows()) * ceil_div(columns, tile.columns);
-  if (plan.pairs &&
-      (tile.sums() < (plan.splits > 1 ? 48 : 96) || tile.warpgroups() == 1 || rows <= tile.rows()))
+  if (plan.pairs && (tile.sums() < 96 || tile.warpgroups() == 1 || rows <= tile.rows()))
     return false;
   if (plan.splits > 1) {
     return tile.teams == 1 && tile.results() <= 96 && plan.splits <= problem.steps() &&
-           tiles * plan.splits <= int64_t{plan.pairs ? 1 : 2} * site.target().multiprocessors;
+           tiles * plan.splits <= int64_t{2} * site.target().multiprocessors;
   }
   return tile.teams == 1 || tiles > site.target().multiprocessors;
 }
@@ -71,12 +68,14 @@ bool lay_out(const Site& site, const WgmmaProblem& problem, WgmmaPlan& plan) {
       std::max(plan.weights_offset + tile.columns * problem.weight_bytes(), sequel.step_bytes);
   plan.inbox_bytes = tile.rows() * (plan.splits > 1 ? int64_t{4} * tile.columns : sequel.row_bytes);
   const int64_t budget = (site.target().shared_bytes + 1024) / plan.sharing - 1024;
-  // An epilogue's loads of weights queue behind those of its inputs, and take as much of the cache's time.
+  // An epilogue's loads of weights queue behind those of its inputs, and take as much of the
+  // cache's time.
   plan.staged_bytes = staged_bytes(site, problem.epilogue) + sequel.staged_bytes;
   const bool repeats = sequel.steps > 0 || site.typical(plan.tiles) > site.typical(plan.clusters);
-  if (!repeats || plan.staged_bytes > budget / 8 || debug_switch("no-staging")) plan.staged_bytes = 0;
+  if (!repeats || plan.staged_bytes > budget / 8) plan.staged_bytes = 0;
   plan.stages_offset = 1024 + plan.inbox_bytes + round_up(plan.staged_bytes, 1024);
-  const int64_t fixed = plan.stages_offset + std::max<int64_t>((tile.rows() + reach) * row_bytes - plan.stage_bytes, 0);
+  const int64_t fixed = plan.stages_offset +
+                        std::max<int64_t>((tile.rows() + reach) * row_bytes - plan.stage_bytes, 0);
   const int64_t steps = ceil_div(problem.steps(), plan.splits) + sequel.steps;
   const int64_t needed =
       steps *
@@ -97,7 +96,8 @@ int deferrable_groups(const Site& site, const WgmmaProblem& problem, const Wgmma
       problem.sources[0].prologue || problem.feeding.halo ||
       site.typical(plan.tiles) <= site.typical(plan.clusters))
     return 0;
-  const auto [inputs, weights] = problem.fetched(site, tile.blocks);
+  const auto [inputs, weights] =
+      fetched_registers(site, problem.epilogue, problem.feeding.width, tile.blocks);
   const int groups = tile.columns / problem.group_columns();
   const int fitting =
       (tile.registers() - tile.sums() - inputs - weights - 40) / (tile.sums() / groups);
@@ -156,7 +156,7 @@ std::vector<WgmmaPlan> wgmma_plans(const Site& site, const WgmmaProblem& problem
     if (problem.sources[0].is_in_pieces()) tile.held = tile.results() + 24;
     if (problem.sequel) tile.held = std::max(problem.sequel->registers - tile.results(), 1);
     for (const auto& [splits, pairs] :
-         {std::pair(1, false), {1, true}, {2, false}, {2, true}, {4, false}, {8, false}}) {
+         {std::pair(1, false), {1, true}, {2, false}, {4, false}, {8, false}}) {
       std::pair<int64_t, int64_t> previous;
       for (int sharing = std::min(tile.resident() + (tile.threads() < 384 ? 1 : 0), 3);
            sharing >= 1; --sharing) {

@@ -46,13 +46,14 @@ struct WgmmaPlan {
   int deferred = 0;
 
   Dim tiles, clusters;
-  /// Shared memory starts with barriers, a cluster's inbox, and the epilogues' weights if they are staged.
+  /// Shared memory starts with barriers, a cluster's inbox, and the epilogues' weights if they are
+  /// staged.
   int64_t inbox_bytes, staged_bytes, stages_offset;
   int64_t column_tiles, loaded_rows, weights_offset, stage_bytes, stages, shared_bytes;
   /// Cycles on the busiest multiprocessor.
   double cost;
 
-  int cluster() const { return pairs ? 2 * splits : splits; }
+  int cluster() const { return pairs ? 2 : splits; }
 };
 
 /// The plans that suit a problem.

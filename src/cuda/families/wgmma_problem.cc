@@ -293,8 +293,9 @@ std::optional<WgmmaProblem> WgmmaProblem::with_halo(int row_bytes) const {
   return problem;
 }
 
-WgmmaProblem::Fetched WgmmaProblem::fetched(const Site& site, int blocks) const {
-  Fetched registers;
+FetchedRegisters fetched_registers(const Site& site, const program::Expression& epilogue, int width,
+                                   int blocks) {
+  FetchedRegisters registers;
   for (const program::Term& term : epilogue.terms) {
     const auto* load = term.as<program::Load>();
     if (load == nullptr || load->access.index.strides.back() == 0) continue;
@@ -303,7 +304,7 @@ WgmmaProblem::Fetched WgmmaProblem::fetched(const Site& site, int blocks) const 
     const bool is_per_row =
         std::ranges::count(load->access.index.strides, Dim(0)) + 1 < epilogue.shape.size();
     (buffer.kind == program::Buffer::Kind::constant ? registers.weights : registers.inputs) +=
-        feeding.width / 4 * static_cast<int>(size_of(buffer.type)) * (is_per_row ? 2 * blocks : 1);
+        width / 4 * static_cast<int>(size_of(buffer.type)) * (is_per_row ? 2 * blocks : 1);
   }
   return registers;
 }

@@ -97,12 +97,6 @@ struct WgmmaProblem {
   static std::optional<WgmmaProblem> of(const Site& site, std::span<const program::Stage> stages);
   /// The same with a halo, and steps of this depth.
   std::optional<WgmmaProblem> with_halo(int row_bytes) const;
-  /// The registers that the epilogue's loads take for a group of columns, in so many blocks of
-  /// rows.
-  struct Fetched {
-    int inputs = 0, weights = 0;
-  };
-  Fetched fetched(const Site& site, int blocks) const;
   int group_columns() const { return 4 * feeding.width; }
   /// The bytes that one step takes of a column's weights.
   int64_t weight_bytes() const;
@@ -113,6 +107,13 @@ struct WgmmaProblem {
   int64_t steps() const;
   const Sequel::Heads* heads() const { return sequel && sequel->heads ? &*sequel->heads : nullptr; }
 };
+
+/// The registers that an epilogue's loads take for a group of columns, in so many blocks of rows.
+struct FetchedRegisters {
+  int inputs = 0, weights = 0;
+};
+FetchedRegisters fetched_registers(const Site& site, const program::Expression& epilogue, int width,
+                                   int blocks);
 
 /// How many results of a row a lane should finish at once, and 0 if they can't be stored as
 /// vectors.

@@ -52,8 +52,10 @@ DEVICE void wait_at(int barrier, int threads) {
 
 /// The reverse of `load_matrices<true>`.
 DEVICE void store_transposed(void* row, const Pack<uint32, 4>& m) {
-  asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(shared_address(row)),
-               "r"(m[0]), "r"(m[1]), "r"(m[2]), "r"(m[3]) : "memory");
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
+                   shared_address(row)),
+               "r"(m[0]), "r"(m[1]), "r"(m[2]), "r"(m[3])
+               : "memory");
 }
 
 /// True in one lane of a converged warp, in a way that lets the compiler use uniform registers.
@@ -110,11 +112,10 @@ DEVICE void load_box(uint32 to, const TensorMap* map, Barrier barrier, int x, in
                : "memory");
 }
 
-/// Delivers the box to both blocks of the pair that starts at rank `first`.
-DEVICE void load_box_for_pair(uint32 to, const TensorMap* map, Barrier barrier, int x, int y,
-                              int first) {
+/// Delivers the box to both blocks of a pair.
+DEVICE void load_box_for_pair(uint32 to, const TensorMap* map, Barrier barrier, int x, int y) {
   asm volatile(STOKER_TMA("2d", "") ".multicast::cluster [%0], [%1, {%3, %4}], [%2], %5;" ::"r"(to),
-               "l"(map), "r"(barrier.address), "r"(x), "r"(y), "h"(uint16(3 << first))
+               "l"(map), "r"(barrier.address), "r"(x), "r"(y), "h"(uint16(3))
                : "memory");
 }
 

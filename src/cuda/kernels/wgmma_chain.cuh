@@ -41,6 +41,7 @@ class ChainFinish {
     next.template fetch<Loads::inputs>(p, rows_, 0);
     Pack<uint32, 4> narrow[kDepthBytes / 32];
     first_.template run<typename B::Operand>(p, stages, sums, true, keeper(narrow));
+    const Pack<float, 2> moments[2] = {first_.moments(0), first_.moments(1)};
 
     typename C::Sum totals[C::kColumns / 2] = {};
 #pragma unroll 1
@@ -59,12 +60,12 @@ class ChainFinish {
       if constexpr (kHasThird) {
         if (chunk > 0) stages.release(2);
         Pack<uint32, 4> operand[kChunk * sizeof(typename C::Operand) / 32];
-        current.template finish<typename C::Operand>(p, rows_, chunk * kChunk, wide,
+        current.template finish<typename C::Operand>(p, rows_, chunk * kChunk, wide, moments,
                                                      keeper(operand));
         multiply<C, C::kColumns>(totals, operand, stage + kSecondBytes, true);
       } else {
         stages.release();
-        current.finish(p, rows_, chunk * kChunk, wide, Discard{});
+        current.finish(p, rows_, chunk * kChunk, wide, moments, Discard{});
       }
     }
     if constexpr (kHasThird) {
@@ -74,7 +75,13 @@ class ChainFinish {
       UNROLL for (int column = 0; column < C::kColumns; column += 4 * Third::kWidth) {
         Columns<Third, 1> group;
         group.template fetch<Loads::all>(p, rows_, column);
-        group.finish(p, rows_, column, totals + column / 2, Discard{});
+        group.finish(p, rows_, column, totals + column / 2, moments,
+                     [&](int, int half, const auto& kept) {
+                       if constexpr (P::kThirdWritesMoments) {
+                         write_moments(p.third_moments, C::kColumns, rows_[half], column,
+                                       kept.template as<float>(), rows_[half] >= 0);
+                       }
+                     });
       }
     }
   }
@@ -103,12 +110,12 @@ class ChainFinish {
 
     template <class Kept = float>
     DEVICE void finish(const P& p, const int (&rows)[2], int first, const auto* sums,
-                       auto keep) const {
+                       const Pack<float, 2> (&moments)[2], auto keep) const {
       UNROLL for (int i = 0; i < 2 * kGroups; ++i) {
         Raw<Kept, Out::kWidth> kept = {};
         if (rows[i % 2] >= 0) {
           kept = kept.from(Out::apply(p, {rows[i % 2], column(first, i)}, fetched[i],
-                                      results_of<Out::kWidth>(sums, i / 2, i % 2)));
+                                      results_of<Out::kWidth>(sums, i / 2, i % 2), moments[i % 2]));
         }
         keep(i / 2, i % 2, kept);
       }

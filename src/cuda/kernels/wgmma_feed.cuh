@@ -68,7 +68,7 @@ template <class P>
 struct Pipeline {
   static constexpr int kMostStages = 48;
   static constexpr int kInboxOffset = 1024;
-  
+
   /// A stage has a box of weights for each tap of a halo, for each piece of its floats, or for each
   /// slice of a tile whose columns are not all adjacent.
   static constexpr int kBoxes = P::kStepTaps * P::kPieces * P::kSlices;
@@ -76,14 +76,14 @@ struct Pipeline {
   static constexpr int kBoxRowBytes = P::kPieces > 1 ? P::kRowBytes / 2 : P::kRowBytes;
 
   uint32 base = shared_address(shared_memory);
-  /// This block's place in a pair that shares weights, and among those that split the depth.
-  int half = P::kPair ? blockIdx.x % 2 : 0, part = 0;
-  int first_tile = blockIdx.x >> P::kPair, tile_stride = gridDim.x >> P::kPair, first_step = 0,
-      steps;
+  /// This block's place in its cluster: a pair that shares weights, or blocks that split the depth.
+  int half = 0, part = 0;
+  int first_tile = blockIdx.x, tile_stride = gridDim.x, first_step = 0, steps;
 
   DEVICE explicit Pipeline(const P& p) : steps(p.steps) {
+    if constexpr (P::kPair) half = blockIdx.x % 2, first_tile /= 2, tile_stride /= 2;
     if constexpr (P::kSplit) {
-      part = first_tile & ((1 << p.split_shift) - 1);
+      part = blockIdx.x & ((1 << p.split_shift) - 1);
       first_tile >>= p.split_shift;
       tile_stride >>= p.split_shift;
       first_step = part * p.steps >> p.split_shift;
@@ -91,8 +91,6 @@ struct Pipeline {
     }
   }
 
-  /// A block's rank in the cluster.
-  static DEVICE int rank(int part, int half) { return part << P::kPair | half; }
   DEVICE Barrier full() const { return {base}; }
   DEVICE Barrier empty() const { return full()[kMostStages]; }
   DEVICE Barrier turn() const { return empty()[kMostStages]; }
@@ -147,7 +145,7 @@ DEVICE void feed(const P& p, const Pipeline<P>& pipeline) {
             pipeline.stage(p, slot) + p.weights_offset + (box * kBoxRows + skipped) * kBoxRowBytes;
         const auto [x, y] = place_of(step, column + skipped, box);
         if constexpr (P::kPair) {
-          load_box_for_pair(to, source.weights, full, x, y, pipeline.rank(pipeline.part, 0));
+          load_box_for_pair(to, source.weights, full, x, y);
         } else {
           load_box(to, source.weights, full, x, y);
         }

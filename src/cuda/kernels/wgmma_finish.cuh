@@ -4,6 +4,17 @@
 #include "fragments.cuh"
 #include "wgmma_multiply.cuh"
 
+/// Writes the sum and the sum of squares of a quad's 32 columns. All its lanes must call it.
+DEVICE void write_moments(float* moments, int columns, int row, int column,
+                          const Pack<float, 8>& values, bool is_real) {
+  Pack<float, 2> mine = {};
+  UNROLL for (int i = 0; i < 8; ++i)
+      mine = {mine[0] + values[i], fmaf(values[i], values[i], mine[1])};
+  mine = across_threads<combine::sum, 4>(mine);
+  if (is_real && threadIdx.x % 4 == 0)
+    write(moments + (row * (columns >> 5) + (column >> 5)) * 2, mine);
+}
+
 /// One vector of results. The four lanes of a quad hold a group of adjacent columns of one row.
 ///
 /// A product can stand in for the norms around it. With `P::kWritesMoments` it writes the sum and
@@ -69,15 +80,8 @@ struct Results {
     const bool is_real = row >= 0 && column < p.columns;
     Raw<Kept, Out::kWidth> kept = {};
     if (is_real) kept = kept.from(Out::apply(p, {row, column}, fetched, sums, moments));
-    if constexpr (P::kWritesMoments) {
-      const auto values = kept.template as<float>();
-      Moments mine = {};
-      UNROLL for (int i = 0; i < 8; ++i)
-          mine = {mine[0] + values[i], fmaf(values[i], values[i], mine[1])};
-      mine = across_threads<combine::sum, 4>(mine);
-      if (is_real && threadIdx.x % 4 == 0)
-        write(p.moments_out + (row * (p.columns >> 5) + (column >> 5)) * 2, mine);
-    }
+    if constexpr (P::kWritesMoments)
+      write_moments(p.moments_out, p.columns, row, column, kept.template as<float>(), is_real);
     return kept;
   }
 };
@@ -116,11 +120,15 @@ class DirectFinish {
       if constexpr (P::kStagesWeights) {
         fetch<Loads::weights>(p, group, group + 1);
       } else {
-        fetch<Loads::weights>(p, reached(P::kWeightsAhead, group - 1), reached(P::kWeightsAhead, group));
+        fetch<Loads::weights>(p, reached(P::kWeightsAhead, group - 1),
+                              reached(P::kWeightsAhead, group));
       }
       finish<Kept>(p, sums, group, keep);
     }
   }
+
+  /// Those of a lane's row number `i`, once `run` has begun.
+  DEVICE Pack<float, 2> moments(int i) const { return moments_[i]; }
 
   /// Finishes the deferred groups, each after a call of `meanwhile(i)`, which hides its loads.
   template <class Work>
@@ -207,7 +215,7 @@ class SplitFinish {
     UNROLL for (int i = 0; i < 2 * P::kBlocks; ++i) {
       const int row = tile_row<P>(thread_, i / 2, i % 2);
       if (corner_.x + row >= p.rows) continue;
-      const int owner = pipeline_.rank(row & (blocks - 1), pipeline_.half);
+      const int owner = row & (blocks - 1);
       const int item = (row >> p.split_shift) * kVectors + thread_ % 4;
       const uint32 to = in_block(pipeline_.base + offset(pipeline_.part, item), owner);
       const uint32 barrier = in_block(pipeline_.delivered().address, owner);

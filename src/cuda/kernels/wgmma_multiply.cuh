@@ -32,8 +32,7 @@ struct Stages {
     const int lane = threadIdx.x % 32;
     const Barrier empty = pipeline.empty()[ring.slot - back + (ring.slot < back ? p.stages : 0)];
     if constexpr (P::kPair) {
-      if (lane < 2)
-        Barrier{in_block(empty.address, pipeline.rank(pipeline.part, lane))}.arrive_remote();
+      if (lane < 2) Barrier{in_block(empty.address, lane)}.arrive_remote();
     } else if (lane == 0) {
       empty.arrive();
     }

@@ -5,25 +5,31 @@
 namespace stoker::cuda {
 
 void merge_steps(const Settings& settings, program::Program& program) {
-  const std::pair<std::string_view, void (*)(Editor&, int)> merges[] = {
+  struct Merge {
+    std::string_view name;
+    void (*run)(Editor&, int);
+    /// A product that reads or writes a norm's moments has two stages.
+    size_t most_stages = 1;
+  };
+  const Merge merges[] = {
       {"pool", merge_pool},
       {"expansion", merge_expansion},
       {"sums", merge_partial_sums},
       {"gate", merge_gate},
       {"products", merge_added_products},
       {"norm", fold_norm},
-      {"gated", merge_gated_products},
+      {"gated", merge_gated_products, 2},
       {"causal", drop_causal_mask},
-      {"sequel", merge_sequel},
+      {"sequel", merge_sequel, 2},
       {"split", split_sum},
   };
   const std::string left_out = debug_switch("no-merge").value_or("");
   Editor editor(settings, program);
-  for (const auto& [name, merge] : merges) {
+  for (const auto& [name, merge, most_stages] : merges) {
     if (left_out.find(name) != std::string::npos) continue;
     for (int index = 0; index < editor.size(); ++index) {
       const size_t stages = editor.step(index).stages.size();
-      if (stages == 1 || (stages == 2 && merge == merge_gated_products)) merge(editor, index);
+      if (stages > 0 && stages <= most_stages) merge(editor, index);
     }
   }
   editor.finish();

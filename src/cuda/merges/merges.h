@@ -38,7 +38,7 @@ void merge_gated_products(Editor& editor, int index);
 void drop_causal_mask(Editor& editor, int index);
 
 /// A product's block goes on to the attention or the next product that takes its results, where the
-/// costs say that is quicker.
+/// costs say that is quicker. That step may also write moments.
 void merge_sequel(Editor& editor, int index);
 
 /// The opposite of a merge: long sums with too few results to fill the GPU are left in parts, which
