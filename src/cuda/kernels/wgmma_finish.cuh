@@ -199,7 +199,7 @@ class SplitFinish {
         corner_(corner),
         thread_(thread),
         items_(P::kTileM * kVectors >> p.split_shift) {
-    const int real_rows = max(smaller(p.rows - corner.x, P::kTileM), 0);
+    const int real_rows = smaller(p.rows - corner.x, P::kTileM);
     const int own_rows = (real_rows - pipeline.part + (1 << p.split_shift) - 1) >> p.split_shift;
     if (thread == 0) pipeline.delivered().expect(own_rows * P::kTileN * 4 << p.split_shift);
     UNROLL for (int i = 0; i < kRounds; ++i) {
