@@ -42,6 +42,7 @@ void add_included(std::string_view text, std::vector<const Header*>& found) {
 /// The few calls that we make, declared here so that building needs only cuda.h.
 struct Nvrtc {
   using Program = void*;
+  int major = 0, minor = 0;
   int (*create)(Program*, const char*, const char*, int, const char* const*, const char* const*);
   int (*compile)(Program, int, const char* const*);
   int (*destroy)(Program*);
@@ -61,18 +62,14 @@ struct Nvrtc {
 
 /// NVRTC opens its builtins by bare name, which only works outside the loader's path if they are
 /// open already.
-void open_builtins(void* library) {
-  int major = 0;
-  int minor = 0;
-  void* version = dlsym(library, "nvrtcVersion");
-  reinterpret_cast<int (*)(int*, int*)>(version)(&major, &minor);
+void open_builtins(void* library, const Nvrtc& nvrtc) {
   Dl_info info;
-  dladdr(version, &info);
+  dladdr(dlsym(library, "nvrtcVersion"), &info);
   const std::string_view path = info.dli_fname;
-  dlopen(
-      fmt::format("{}libnvrtc-builtins.so.{}.{}", path.substr(0, path.rfind('/') + 1), major, minor)
-          .c_str(),
-      RTLD_NOW);
+  dlopen(fmt::format("{}libnvrtc-builtins.so.{}.{}", path.substr(0, path.rfind('/') + 1),
+                     nvrtc.major, nvrtc.minor)
+             .c_str(),
+         RTLD_NOW);
 }
 
 std::unique_ptr<Nvrtc> open_nvrtc() {
@@ -80,11 +77,15 @@ std::unique_ptr<Nvrtc> open_nvrtc() {
   for (const char* path : {named, "libnvrtc.so.13", "libnvrtc.so.12", STOKER_NVRTC}) {
     void* library = path != nullptr ? dlopen(path, RTLD_NOW) : nullptr;
     if (library == nullptr || dlsym(library, "nvrtcGetCUBIN") == nullptr) continue;
-    open_builtins(library);
+
     auto nvrtc = std::make_unique<Nvrtc>();
     const auto find = [&]<class F>(F& function, const char* name) {
       function = reinterpret_cast<F>(dlsym(library, name));
     };
+    int (*version)(int*, int*) = nullptr;
+    find(version, "nvrtcVersion");
+    version(&nvrtc->major, &nvrtc->minor);
+    open_builtins(library, *nvrtc);
     find(nvrtc->create, "nvrtcCreateProgram");
     find(nvrtc->compile, "nvrtcCompileProgram");
     find(nvrtc->destroy, "nvrtcDestroyProgram");
@@ -145,6 +146,8 @@ std::string compile(const std::string& source, const Target& target) {
 
   const std::string architecture = architecture_flag(target);
   std::vector<const char*> flags = {architecture.c_str(), "-std=c++20", "-default-device", "-w"};
+  // Its own cache would start CUDA, and keep each kernel a second time.
+  if (std::pair(nvrtc->major, nvrtc->minor) >= std::pair(12, 9)) flags.push_back("--no-cache");
   const std::optional<std::string> folder = debug_switch("kernels");
   if (folder) flags.push_back("-Xptxas=-v");
   const int status = nvrtc->compile(program, static_cast<int>(flags.size()), flags.data());
