@@ -15,9 +15,11 @@ namespace stoker::cli {
 namespace {
 
 /// The coarser of the engine's precision and the output's type decides. Integers must be exact.
-double default_tolerance(Precision precision, DataType type) {
+double default_tolerance(const Engine& engine, DataType type) {
+  const Precision precision = engine.precision();
   if (type > DataType::float64) return 0;
-  if (precision == Precision::int8) return CalibrationOptions().tolerance;
+  if (precision == Precision::int8 || is_quantized(engine.model()))
+    return CalibrationOptions().tolerance;
   if (precision == Precision::bf16 || type == DataType::bfloat16) return 5e-2;
   return precision == Precision::fp32 && type != DataType::float16 ? 1e-4 : 1e-2;
 }
@@ -44,8 +46,7 @@ OutputCheck compare(const Tensor& output, const Tensor& expected) {
 
 void print_divergence(const Engine& engine, const NamedTensors& inputs, double limit) {
   // Integer outputs have a limit of 0, which the floats before them would all miss.
-  const double tolerance =
-      limit > 0 ? limit : default_tolerance(engine.precision(), DataType::float32);
+  const double tolerance = limit > 0 ? limit : default_tolerance(engine, DataType::float32);
   if (const std::optional<Divergence> found = engine.first_divergence(inputs, tolerance)) {
     fmt::print("  It first leaves the reference at {}. {}\n", printable(to_string(*found)),
                found->is_rounding ? "Rounding explains that." : "Rounding doesn't explain that.");
@@ -64,8 +65,7 @@ SetCheck check_set(const Options& options, const Engine& engine, Context& contex
   std::optional<double> missed;
   for (const auto& [name, output] : outputs) {
     const Tensor& expected = set.expected[result.outputs.size()];
-    const double limit =
-        options.tolerance.value_or(default_tolerance(engine.precision(), output.type()));
+    const double limit = options.tolerance.value_or(default_tolerance(engine, output.type()));
     OutputCheck& check = result.outputs.emplace_back(compare(output, expected));
     check.name = name;
     // Near zero the expected values are noisy themselves, as ONNX Runtime's sigmoid is.

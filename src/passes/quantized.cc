@@ -92,7 +92,8 @@ std::optional<Dequantized> Dequantized::of(Value x) {
 
 std::optional<double> Dequantized::zero() const {
   const double code = std::round(-shift / scale);
-  const bool fits = std::abs(code) <= 255 && std::abs(code + shift / scale) < 1e-4;
+  const bool fits = code >= lowest_code(codes.element()) && code <= highest_code(codes.element()) &&
+                    std::abs(code + shift / scale) < 1e-4;
   return fits ? std::optional(code) : std::nullopt;
 }
 

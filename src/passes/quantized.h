@@ -11,6 +11,9 @@ inline constexpr int64_t kLeastIntegerChannels = 16;
 /// A longer sum of 8-bit products could overflow 32 bits.
 inline constexpr int64_t kMostIntegerDepth = 1 << 15;
 
+constexpr double lowest_code(DataType type) { return type == DataType::int8 ? INT8_MIN : 0; }
+constexpr double highest_code(DataType type) { return lowest_code(type) + UINT8_MAX; }
+
 /// Whether any value has 8 bits. Most graphs have none, and are spared the rewrites.
 bool has_codes(const Graph& graph);
 

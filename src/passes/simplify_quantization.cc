@@ -9,9 +9,6 @@ namespace {
 
 constexpr double kCodes = 256;
 
-double lowest(DataType type) { return type == DataType::int8 ? -kCodes / 2 : 0; }
-double highest(DataType type) { return lowest(type) + kCodes - 1; }
-
 /// The finite constant of `function(x, constant)`.
 std::optional<double> constant_in(Value y, Function function) {
   const std::optional<double> value = applies(y, function) ? uniform(y.operand(1)) : std::nullopt;
@@ -30,15 +27,16 @@ struct Quantization {
         codes.operand(0).element() != DataType::float32) {
       return std::nullopt;
     }
-    Quantization it{codes.operand(0), 1, 0, lowest(codes.element()), highest(codes.element())};
+    Quantization it{codes.operand(0), 1, 0, lowest_code(codes.element()),
+                    highest_code(codes.element())};
     const auto whole = [](double value) { return std::trunc(value); };
     while (it.take_limit(whole)) continue;
-    it.take_zero(1);
+    it.take_zero();
     if (!applies(it.x, Function::round)) return std::nullopt;
     it.x = it.x.operand(0);
     if (!is_rounded) return it;
 
-    it.take_zero(2);
+    it.take_activation(site);
     it.take_factor();
     it.take_activation(site);
     return it;
@@ -52,14 +50,13 @@ struct Quantization {
     return it;
   }
 
-  Value codes(DataType type, bool is_rounded) const {
+  Value codes(DataType type) const {
     if (const Value same = unchanged_codes(type)) return same;
-    // Halves round to even, so only an even zero can be added first, where it joins a bias.
-    const double early = is_rounded && std::fmod(zero, 2) == 0 ? zero : 0;
-    Value y = map(Function::round, {x * factor + early}) + (zero - early);
-    if (low > lowest(type)) y = map(Function::max, {y, scalar_like(y, low)});
-    if (high < highest(type)) y = map(Function::min, {y, scalar_like(y, high)});
-    return cast(y, type);
+    // Adding the zero before rounding would cost the digits that decide near ties.
+    Value y = x * factor;
+    if (low > lowest_code(type)) y = map(Function::max, {y, scalar_like(y, low - zero)});
+    if (high < highest_code(type)) y = map(Function::min, {y, scalar_like(y, high - zero)});
+    return cast(map(Function::round, {y}) + zero, type);
   }
 
  private:
@@ -81,10 +78,10 @@ struct Quantization {
     while (site.is_exclusive(x) && take_limit(code)) continue;
   }
 
-  void take_zero(double multiple) {
+  void take_zero() {
     const std::optional<double> added = constant_in(x, Function::add);
-    if (!added || std::abs(*added) >= kCodes || std::fmod(*added, multiple) != 0) return;
-    zero += *added;
+    if (!added || std::abs(*added) >= kCodes || *added != std::trunc(*added)) return;
+    zero = *added;
     x = x.operand(0);
   }
 
@@ -100,8 +97,8 @@ struct Quantization {
   Value unchanged_codes(DataType type) const {
     const std::optional<Dequantized> source = Dequantized::of(x);
     const bool is_same = source && source->codes.element() == type && source->zero() == zero &&
-                         std::abs(source->scale * factor - 1) < 1e-6 && low <= lowest(type) &&
-                         high >= highest(type);
+                         std::abs(source->scale * factor - 1) < 1e-6 && low <= lowest_code(type) &&
+                         high >= highest_code(type);
     return is_same ? source->codes : Value();
   }
 };
@@ -119,12 +116,12 @@ Value simplify_dequantization(const Site& site, bool is_rounded) {
   const Value codes = centered.operand(0).operand(0);
   const DataType other = codes.element() == DataType::int8 ? DataType::uint8 : DataType::int8;
   std::optional<Quantization> source = Quantization::of(site, codes, is_rounded);
-  if (!source || *zero != lowest(codes.element()) - lowest(other)) {
+  if (!source || *zero != lowest_code(codes.element()) - lowest_code(other)) {
     return cast(codes, DataType::float32) - *zero;
   }
   for (double* code : {&source->zero, &source->low, &source->high}) *code -= *zero;
   site.absorb({source->x});
-  return cast(source->codes(other, is_rounded), DataType::float32);
+  return cast(source->codes(other), DataType::float32);
 }
 
 Value simplify(const Site& site, bool is_rounded) {
@@ -135,7 +132,7 @@ Value simplify(const Site& site, bool is_rounded) {
   const std::optional<Quantization> found = Quantization::of(site, y, is_rounded);
   if (!found) return {};
   site.absorb({found->x});
-  return found->codes(y.element(), is_rounded);
+  return found->codes(y.element());
 }
 
 /// Whoever computes a part of a Concat can write its codes, even if others need its floats.
@@ -145,7 +142,7 @@ Value quantize_parts(const Site& site, bool is_rounded) {
   std::vector<Value> parts = operands_of(whole->x);
   for (Value& part : parts) {
     site.value.builder().set_origins(part.node().origins);
-    part = whole->applied_to(site, part).codes(site.value.element(), is_rounded);
+    part = whole->applied_to(site, part).codes(site.value.element());
   }
   site.absorb(operands_of(whole->x));
   return site.value.builder().add(whole->x.node().op, parts);

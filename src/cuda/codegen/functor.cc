@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 
 #include "base/overloaded.h"
 #include "base/switches.h"
@@ -35,12 +36,14 @@ std::string literal_text(const ir::Literal& value) {
                      static_cast<uint64_t>(value.integers()[0]));
 }
 
-/// The size of a constant that varies only along a row and that the copy engine can fetch, or else 0.
+/// The size of a constant that varies only along a row and that the copy engine can fetch, or else
+/// 0.
 int64_t row_constant_bytes(const Site& site, const Shape& shape, const program::Load& load) {
   const Buffer& buffer = site.buffer(load.access);
   const Affine& index = load.access.index;
   const auto size = static_cast<int64_t>(size_of(buffer.type));
-  const bool suits = buffer.kind == Buffer::Kind::constant && load.lookups.empty() && shape.back().is_constant() &&
+  const bool suits =
+      buffer.kind == Buffer::Kind::constant && load.lookups.empty() && shape.back().is_constant() &&
       index.strides.back() == 1 && std::ranges::count(index.strides, Dim(0)) + 1 == shape.size() &&
       index.offset.is_multiple_of(16 / size) && shape.back().is_multiple_of(16 / size);
   return suits ? shape.back().value() * size : 0;
@@ -189,14 +192,30 @@ class FunctorWriter {
     return load != nullptr && load->lookups.empty();
   }
 
+  /// For a float32 that is `round(x)`, or that plus a zero point: a vector that rounds to the same
+  /// byte.
+  std::optional<std::string> as_rounded(TermId id) const {
+    const auto operands_of = [&](TermId term, ir::Function function) {
+      const auto* apply = code_.terms[term].as<program::Apply>();
+      return apply != nullptr && apply->function == function ? &apply->operands : nullptr;
+    };
+    if (code_.terms[id].type != DataType::float32) return std::nullopt;
+    if (const auto* x = operands_of(id, ir::Function::round)) return fmt::format("t{}", x->front());
+    const auto* sum = operands_of(id, ir::Function::add);
+    const auto* x = sum != nullptr ? operands_of(sum->front(), ir::Function::round) : nullptr;
+    const auto* added = x != nullptr ? code_.terms[sum->back()].as<program::Immediate>() : nullptr;
+    const double zero = added != nullptr ? added->value.floats()[0] : NAN;
+    if (zero != std::clamp<double>(std::trunc(zero), INT8_MIN, UINT8_MAX)) return std::nullopt;
+    return fmt::format("rounded_plus(t{}, {})", x->front(), lane(sum->back()));
+  }
+
   void write_convert(TermId id, TermId operand) {
     const DataType type = code_.terms[id].type;
-    const auto* apply = code_.terms[operand].as<program::Apply>();
-    if (is_8_bit(type) && varies_[operand] && code_.terms[operand].type == DataType::float32 &&
-        apply != nullptr && apply->function == ir::Function::round) {
+    if (const auto rounded =
+            is_8_bit(type) && varies_[operand] ? as_rounded(operand) : std::nullopt) {
       varies_.push_back(true);
-      apply_ += fmt::format("    const auto t{} = quantized<{}>(t{});\n", id, name_of(type),
-                            apply->operands[0]);
+      apply_ +=
+          fmt::format("    const auto t{} = quantized<{}>({});\n", id, name_of(type), *rounded);
       return;
     }
     if (is_8_bit(code_.terms[operand].type) && type == DataType::float32 && varies_[operand]) {
@@ -246,8 +265,10 @@ class FunctorWriter {
     const std::string_view type = value_name(code_.terms[id].type);
     const Dim& stride = load.access.index.strides.back();
     const int64_t bytes = row_constant_bytes(writer_.site(), code_.shape, load);
-    const std::optional<std::string> staged = bytes > 0 ? writer_.staged(load.access, bytes) : std::nullopt;
-    std::string address = staged ? fmt::format("{} + ({})", *staged, offset(load.access.index)) : pointer(load.access);
+    const std::optional<std::string> staged =
+        bytes > 0 ? writer_.staged(load.access, bytes) : std::nullopt;
+    std::string address = staged ? fmt::format("{} + ({})", *staged, offset(load.access.index))
+                                 : pointer(load.access);
     bool vector = is_vector(load.access);
     bool scattered = false;
     for (const program::Load::Lookup& lookup : load.lookups) {
@@ -269,7 +290,10 @@ class FunctorWriter {
     const std::string arguments =
         fmt::format("{}, {}, {}", address, step, width == 1 ? "Index(1)" : "count");
     const std::string manner =
-        fmt::format("{}, {}", lanes(vector), staged ? "Origin::staged" : buffer.kind == Buffer::Kind::constant ? "Origin::weights" : "Origin::inputs");
+        fmt::format("{}, {}", lanes(vector),
+                    staged                                  ? "Origin::staged"
+                    : buffer.kind == Buffer::Kind::constant ? "Origin::weights"
+                                                            : "Origin::inputs");
     std::string raw = fmt::format("load<{}, {}>({})", width, manner, arguments);
     if (load.lookups.empty()) {
       raw = fmt::format("f.t{}", id);
@@ -338,7 +362,8 @@ void write_functor(KernelWriter& writer, std::string_view name, Functor functor)
 int64_t staged_bytes(const Site& site, const program::Expression& expression) {
   int64_t bytes = 0;
   for (const Term& term : expression.terms) {
-    if (const auto* load = term.as<program::Load>()) bytes += row_constant_bytes(site, expression.shape, *load);
+    if (const auto* load = term.as<program::Load>())
+      bytes += row_constant_bytes(site, expression.shape, *load);
   }
   return bytes;
 }

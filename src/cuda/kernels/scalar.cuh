@@ -63,6 +63,15 @@ DEVICE Pack<float, 2> floats_of(uint32 word) {
   return pair;
 }
 
+/// round(value) + whole, by two additions, which are far quicker than a rounding instruction.
+/// Values too large for that to be exact still stay far from any byte.
+template <int N>
+DEVICE Pack<float, N> rounded_plus(Pack<float, N> values, float whole) {
+  constexpr float kShift = 0x1.8p23f;
+  UNROLL for (int i = 0; i < N; ++i) values[i] = __fadd_rn(values[i], kShift) - (kShift - whole);
+  return values;
+}
+
 /// Rounds to the nearest bytes, and saturates.
 template <class Byte, int N>
 DEVICE Pack<Byte, N> quantized(const Pack<float, N>& values) {
@@ -232,7 +241,7 @@ enum class Loads { all, inputs, weights, warm };
 
 template <Loads kLoads, Lanes kLanes, Origin kOrigin, class T, int N, class Index>
 DEVICE void load_into(Raw<T, N>& raw, const T* address, Index stride, Index count) {
- constexpr bool kIsWeight = kOrigin != Origin::inputs;
+  constexpr bool kIsWeight = kOrigin != Origin::inputs;
   if constexpr (kLoads == Loads::all || kLoads == (kIsWeight ? Loads::weights : Loads::inputs))
     raw = load<N, kLanes, kOrigin>(address, stride, count);
   if constexpr (kLoads == Loads::warm && !kIsWeight && kLanes == Lanes::vector)

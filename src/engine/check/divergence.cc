@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "builder/rebuild.h"
+#include "engine/int8/candidates.h"
 #include "reference/evaluate.h"
 
 namespace stoker::engine {
@@ -209,7 +210,7 @@ double likely_error(const ir::Graph& graph, Precision precision) {
                                [&](const ir::Node& node) { return node.type.element == type; });
   };
   // One code that rounds the other way changes many after it.
-  if (precision == Precision::int8) return 1e-1;
+  if (quantizes_itself(graph)) return 1e-1;
   if (precision == Precision::bf16 || has(DataType::bfloat16)) return 1e-1;
   return precision != Precision::fp32 || has(DataType::float16) ? 2e-2 : 5e-4;
 }

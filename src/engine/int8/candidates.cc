@@ -174,6 +174,11 @@ std::vector<Candidate> find_candidates(const ir::Graph& graph) {
   return candidates;
 }
 
+bool quantizes_itself(const ir::Graph& graph) {
+  return passes::has_codes(graph) &&
+         std::ranges::count(find_candidates(graph), kAlreadyQuantized, &Candidate::obstacle) > 0;
+}
+
 ir::NodeId end_of_straight_part(const ir::Graph& graph) {
   const auto first = std::ranges::find_if(graph.nodes, ir::is_control, &ir::Node::op);
   return static_cast<NodeId>(first - graph.nodes.begin());

@@ -27,6 +27,9 @@ std::vector<Candidate> find_candidates(const ir::Graph& graph);
 /// The obstacle of a product whose input the model itself quantises.
 inline constexpr std::string_view kAlreadyQuantized = "the model quantises it itself";
 
+/// Whether any product has that obstacle.
+bool quantizes_itself(const ir::Graph& graph);
+
 /// The first control node, or else the graph's size. Only what precedes it is calibrated.
 ir::NodeId end_of_straight_part(const ir::Graph& graph);
 

@@ -1,7 +1,5 @@
 #include "engine/int8/scales.h"
 
-#include <algorithm>
-
 #include "base/error.h"
 #include "base/log.h"
 #include "engine/int8/quantize.h"
@@ -64,10 +62,6 @@ std::vector<std::string> int8_tensors(const Model& model) {
   return names;
 }
 
-bool is_quantized(const Model& model) {
-  const std::vector<engine::Candidate> candidates = engine::find_candidates(model.state().graph);
-  return std::ranges::count(candidates, engine::kAlreadyQuantized, &engine::Candidate::obstacle) >
-         0;
-}
+bool is_quantized(const Model& model) { return engine::quantizes_itself(model.state().graph); }
 
 }  // namespace stoker
