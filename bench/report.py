@@ -52,14 +52,13 @@ def steps_table(result: Result) -> str:
         groups.setdefault(f"{step['name']}; {step.get('kernel', '')}", []).append(step)
 
     def total(steps: list[dict[str, Any]], key: str) -> float:
-        return float(sum(step[key] for step in steps))
+        return float(sum(step.get(key, 0) for step in steps))
 
     ranked = sorted(groups.items(), key=lambda group: -total(group[1], "us"))
-    lines = [f"{result.case.name}\ncount  total us  floor us"]
+    lines = [f"{result.case.name}\ncount  total us  floor us   library"]
     for name, steps in [*ranked, ("all steps", result.steps)]:
-        lines.append(
-            f"{len(steps):5} {total(steps, 'us'):9.1f} {total(steps, 'floor_us'):9.1f}  {name}"
-        )
+        times = [total(steps, key) or None for key in ("us", "floor_us", "library_us")]
+        lines.append(f"{len(steps):5}{''.join(number(t, '.1f').rjust(10) for t in times)}  {name}")
     return "\n".join(lines) + "\n"
 
 

@@ -46,8 +46,6 @@ class Benchmark:
         timing = shop.report("bench", case.name, *flags, *["--profile"] * self.profile)
         result.microseconds, result.steps = timing["median_us"], timing.get("steps", [])
         print(f"  {case.name}: {result.microseconds:.1f} us", file=sys.stderr)
-        if self.profile:
-            print(report.steps_table(result), flush=True)
 
     def check(self, result: Result) -> None:
         accuracy = Accuracy.pooled(list(self.shop.check(result.case.name, self.runs).values()))
@@ -75,6 +73,15 @@ class Benchmark:
                     else:
                         result.measured_peer = worker.start("measure").result()
 
+    def list_steps(self, results: list[Result]) -> None:
+        with Worker("bench.libraries") as worker:
+            for result in results:
+                if self.shop.gpu and self.shop.precision == "fp16":
+                    times = worker.start("time_steps", result.steps).result()
+                    for step, microseconds in zip(result.steps, times, strict=True):
+                        step["library_us"] = microseconds
+                print(report.steps_table(result), flush=True)
+
     def measure(self, cases: list[Case], with_peers: bool) -> list[Result]:
         results = [Result(case) for case in cases]
 
@@ -92,6 +99,9 @@ class Benchmark:
                 job()
         with phase("Checking"):
             in_parallel(each(self.check))
+        if self.profile:
+            with phase("Steps"):
+                self.list_steps(results)
         if with_peers:
             with phase("Peers"):
                 self.time_peers(results)

@@ -38,13 +38,22 @@ std::string to_json(const Engine& engine, const BenchResult& result) {
                {"scratch_bytes", result.scratch_bytes}});
   if (result.identical) json["identical"] = *result.identical;
   for (const StepInfo& step : result.steps) {
+    Json products = Json::array();
+    for (const ProductInfo& product : step.products) {
+      products.push_back({{"input", product.input},
+                          {"weights", product.weights},
+                          {"stride", product.stride},
+                          {"padding", product.padding},
+                          {"dilation", product.dilation}});
+    }
     json["steps"].push_back({{"name", step.summary},
                              {"kernel", step.kernel},
                              {"nodes", step.nodes},
                              {"us", step.seconds * 1e6},
                              {"floor_us", step.floor_seconds * 1e6},
                              {"operations", step.operations},
-                             {"bytes", step.bytes}});
+                             {"bytes", step.bytes},
+                             {"products", std::move(products)}});
   }
   return dump(json);
 }

@@ -11,6 +11,12 @@ struct ScratchUse {
   size_t offset = 0, bytes = 0, last_step = 0;
 };
 
+/// A matrix product, or with a `stride` a channels-last convolution, whose weights are
+/// [outputs, window..., inputs of a group].
+struct ProductInfo {
+  std::vector<int64_t> input, weights, stride, padding, dilation;
+};
+
 /// One kernel of an engine.
 struct StepInfo {
   /// What it computes, such as "Conv 3x3 + add, relu", and the kernel that does it.
@@ -25,6 +31,8 @@ struct StepInfo {
   double seconds = 0;
   /// The tensors that it is the first to write.
   std::vector<ScratchUse> scratch;
+  /// Those that it computes, less transposed convolutions.
+  std::vector<ProductInfo> products;
 };
 
 /// What running an engine changes: scratch memory and a plan for each recent shape. Use one for

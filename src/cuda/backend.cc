@@ -105,11 +105,18 @@ class Backend final : public program::Backend {
     if (device_ == nullptr) return 0;
     // Multiply-adds that a multiprocessor does in a cycle, on dense 16-bit operands.
     const Target& target = device_->target();
-    double rate = target.architecture == 90 ? 2048 : target.architecture == 80 ? 1024 : 512;
+    const double half_rate = target.architecture == 90   ? 2048
+                             : target.architecture == 80 ? 1024
+                                                         : 512;
+    double rate = half_rate;
     if (settings_.precision == Precision::tf32) rate /= 2;
-    if (settings_.precision == Precision::fp32) rate = target.architecture <= 80 ? 64 : 128;
-    const double operations = 2 * rate * target.multiprocessors * device_->cycles_per_second();
-    return std::max(work.operations / operations, work.bytes / device_->bytes_per_second());
+    if (settings_.precision == Precision::fp32)
+      rate = target.has_wgmma ? rate / 6 : target.architecture <= 80 ? 64 : 128;
+    const double cycles =
+        ((work.operations - work.byte_operations) / rate + work.byte_operations / (2 * half_rate)) /
+        2 / target.multiprocessors;
+    return std::max(cycles / device_->cycles_per_second(),
+                    work.bytes / device_->bytes_per_second());
   }
 
   std::string save() const override { return cache_.save(); }

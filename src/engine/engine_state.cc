@@ -77,6 +77,21 @@ std::optional<StepInfo> host_step(const ir::Graph& graph, ir::NodeId id) {
   return info;
 }
 
+std::vector<ProductInfo> products_of(const program::Step& step, const ir::Sizes& sizes) {
+  std::vector<ProductInfo> products;
+  for (const program::Stage& stage : step.stages) {
+    const auto* conv = stage.as<ir::Conv>();
+    if (conv != nullptr ? std::ranges::count(conv->spread, 1) != conv->spread.size()
+                        : stage.as<ir::MatMul>() == nullptr)
+      continue;
+    const ir::Window window = conv != nullptr ? conv->window : ir::Window{};
+    products.push_back({ir::evaluate(stage.operands[0].shape, sizes),
+                        ir::evaluate(stage.operands[1].shape, sizes), window.stride,
+                        ir::evaluate(window.before, sizes), window.dilation});
+  }
+  return products;
+}
+
 }  // namespace
 
 bool engine::must_run_by_row(const Recipe& recipe) {
@@ -137,6 +152,7 @@ std::vector<StepInfo> Engine::State::steps(const engine::Problem& problem,
       const ir::Origin& origin = graph().origins[index];
       info.nodes.push_back(origin.name.empty() ? origin.op_type : origin.name);
     }
+    info.products = products_of(step, problem.sizes);
     info.scratch = std::move(scratch[infos.size()]);
     infos.push_back(std::move(info));
   }

@@ -75,6 +75,8 @@ Work work_of(const Program& program, const Step& step, const ir::Sizes& sizes) {
   Work work;
   for (const Stage& stage : step.stages) {
     work.operations += operations(stage, sizes);
+    if (!stage.operands.empty() && is_8_bit(stage.operands[0].terms.back().type))
+      work.byte_operations += operations(stage, sizes);
     for (const Store& store : stage.epilogue.stores) {
       work.bytes += bytes(stage.epilogue.shape, {store.access}, type_of(store.access));
     }

@@ -74,6 +74,8 @@ std::vector<BufferId> writes(const Step& step);
 /// The least that a step must do.
 struct Work {
   double operations = 0, bytes = 0;
+  /// Those of the operations that are on 8-bit operands.
+  double byte_operations = 0;
 };
 Work work_of(const Program& program, const Step& step, const ir::Sizes& sizes);
 
