@@ -176,7 +176,9 @@ def test_the_parts_of_a_concat_are_quantised_where_they_are_computed(device: str
     }}""")
     x = noise(4, 3, 8, 8)
     flags = (*samples("data", [x]), "--device", device)
-    assert [step.split()[0] for step in steps(model, *flags)].count("Pointwise") <= (device == "cpu")
+    assert [step.split()[0] for step in steps(model, *flags)].count("Pointwise") <= (
+        device == "cpu"
+    )
     assert_close(run(model, {"x": x}, Path(), *flags), oracle(model, {"x": x}), 0.03)
 
 
