@@ -12,7 +12,16 @@ Value only_element(Value x) {
   return reshape(x, {});
 }
 
-Values elements_of(Value x) { return unstack(flatten(x), 0); }
+Values axis_list(Value x) {
+  // Refusing it later would take long, since each entry becomes nodes.
+  if (x.rank() > 0 && x.dim(-1).is_at_least(2 * kMaxRank + 1)) {
+    fail("a list for its axes has {} entries, and the limit is {} axes", x.dim(-1).text(),
+         kMaxRank);
+  }
+  return unstack(x, -1);
+}
+
+Values elements_of(Value x) { return axis_list(flatten(x)); }
 
 std::optional<Dim> known_dim(Value scalar) {
   const auto dims = scalar.builder().dims(as_index(only_element(scalar)));
@@ -21,11 +30,13 @@ std::optional<Dim> known_dim(Value scalar) {
 
 Dim extent_of(Value scalar) { return scalar.builder().measure(as_index(only_element(scalar))); }
 
-Shape extents_of(Value vector) {
+Shape extents_of(const Values& scalars) {
   Shape shape;
-  for (const Value element : elements_of(vector)) shape.push_back(extent_of(element));
+  for (const Value scalar : scalars) shape.push_back(extent_of(scalar));
   return shape;
 }
+
+Shape extents_of(Value vector) { return extents_of(elements_of(vector)); }
 
 Dim is_negative(const Dim& dim) {
   if (dim.is_at_least(0)) return 0;

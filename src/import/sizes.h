@@ -8,12 +8,15 @@ namespace stoker::import {
 
 /// The one element of a tensor, as a scalar.
 Value only_element(Value x);
-/// The elements of a tensor of fixed size, as scalars.
+/// The entries along the last axis, of which there are at most two for each axis of some tensor.
+Values axis_list(Value x);
+/// The same for all the elements, as scalars.
 Values elements_of(Value x);
 
 /// An integer that must not be negative. If the shapes don't decide it, it becomes a new symbol,
 /// which is measured while the network runs.
 Dim extent_of(Value scalar);
+Shape extents_of(const Values& scalars);
 Shape extents_of(Value vector);
 
 /// An integer or boolean scalar, if the shapes decide it.

@@ -110,6 +110,7 @@ def test_all_unknown_operators_are_listed_at_once(tmp_path: Path) -> None:
         ("float[] x", "y = Neg(x)", "input 'x': its number of axes is not stated"),
         ("string[2] x", "y = Identity(x)", "strings are not supported"),
         ("seq(float[2]) x", "y = ConcatFromSequence<axis = 0>(x)", "sequences"),
+        ("float[2] x, int64[60000] a", "y = ReduceSum(x, a)", "60000 entries, and the limit is 12"),
         (f"float{[1] * 13} x", "y = Neg(x)", "the limit is 12"),
         (f"float{[2**30] * 2} x", "y = Neg(x)", "limit of 2^40"),
     ],

@@ -11,7 +11,7 @@ Value gather_nd(const Node& n) {
   for (int axis = 0; axis < batch; ++axis) {
     coordinates.push_back(squeeze(coordinate(indices, axis), -1));
   }
-  for (const Value part : unstack(indices, -1)) coordinates.push_back(part);
+  for (const Value part : axis_list(indices)) coordinates.push_back(part);
   const int depth = static_cast<int>(coordinates.size());
   if (depth == batch) fail("an index must have at least one coordinate");
   return gather(merge(data, 0, depth), flat_index(coordinates, extents(data, 0, depth)), 0);

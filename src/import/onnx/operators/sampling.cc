@@ -47,7 +47,7 @@ Taps grid_taps(const Node& n, Value unit, const Dim& extent) {
 
 Value grid_sample(const Node& n) {
   const Value x = n.at_least(0, 3), grid = n.ranked(1, x.rank());
-  const Values units = unstack(flip(grid, grid.rank() - 1), -1);
+  const Values units = axis_list(flip(grid, grid.rank() - 1));
   if (units.size() != x.rank() - 2)
     fail("the grid needs {} coordinates for each point", x.rank() - 2);
   if (units.size() > 3) fail("it has {} spatial axes, and the limit is 3", units.size());

@@ -44,7 +44,7 @@ Value scatter_elements(const Node& n) {
 
 Value scatter_nd(const Node& n) {
   const Value data = n[0], indices = n.at_least(1, 1);
-  const Values coordinates = unstack(indices, -1);
+  const Values coordinates = axis_list(indices);
   const int depth = static_cast<int>(coordinates.size());
   const Value rows = merge(merge(data, depth, data.rank()), 0, depth);
   const Value places = depth > 0

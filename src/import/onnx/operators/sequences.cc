@@ -69,7 +69,7 @@ Variables split_to_sequence(const Node& n) {
                 : x.dim(axis).is_constant() && (!n.optional(1) || constant_integers(n[1]));
   if (!has_fixed_length) return split_to_open_sequence(n, axis);
   if (!n.optional(1) && !n.flag("keepdims", true)) return as_result(unstack(x, axis));
-  if (is_listed) return as_result(split(x, axis, extents_of(n[1])));
+  if (is_listed) return as_result(split(x, axis, extents_of(unstack(flatten(n[1]), 0))));
   const Dim length = n.optional(1) ? extent_of(n[1]) : 1;
   const int64_t count = fixed(ceil_div(x.dim(axis), length), "the length of a sequence");
   return as_result(split(x, axis, chunks(x.dim(axis), length, count)));

@@ -71,14 +71,14 @@ Value slice_node(const Node& n) {
 Variables split_node(const Node& n) {
   const Value x = n[0], given = n.setting("split", 1);
   const int axis = n.axis(x.rank(), 0);
+  const Dim listed = given ? count_of(given) : 0;
+  if (listed != 0 && listed != n.output_count())
+    fail("it has {} lengths for {} outputs", fixed(listed, "the number of lengths"),
+         n.output_count());
   const Shape lengths =
-      given && count_of(given) != 0
-          ? extents_of(given)
-          : chunks(x.dim(axis), ceil_div(x.dim(axis), std::max(n.output_count(), 1)),
-                   n.output_count());
-  if (lengths.size() != n.output_count()) {
-    fail("it has {} lengths for {} outputs", lengths.size(), n.output_count());
-  }
+      listed != 0 ? extents_of(unstack(flatten(given), 0))
+                  : chunks(x.dim(axis), ceil_div(x.dim(axis), std::max(n.output_count(), 1)),
+                           n.output_count());
   const Values parts = split(x, axis, lengths);
   return {parts.begin(), parts.end()};
 }
