@@ -122,14 +122,27 @@ class Placer {
     return place;
   }
 
-  void add_rows(NodeId id) {
-    Shape padded = graph_[id].type.shape;
-    const int64_t elements = rules_.row_alignment / static_cast<int64_t>(size_of(narrowed(id)));
-    padded.back() = ir::ceil_div(padded.back(), elements) * elements;
-    Place& place =
-        facts_[id].places.emplace_back(allocate(id, padded, Buffer::Kind::scratch, narrowed(id)));
+  /// A buffer whose rows are aligned.
+  Place padded(NodeId id, DataType type) {
+    Shape shape = graph_[id].type.shape;
+    const int64_t elements = rules_.row_alignment / static_cast<int64_t>(size_of(type));
+    shape.back() = ir::ceil_div(shape.back(), elements) * elements;
+    Place place = allocate(id, shape, Buffer::Kind::scratch, type);
     if (graph_[id].type.shape.back() == 1) place.access.index.strides.back() = 0;
-    result_.nodes[id].rows = readable(place);
+    return place;
+  }
+
+  void add_rows(NodeId id) {
+    result_.nodes[id].rows = readable(facts_[id].places.emplace_back(padded(id, narrowed(id))));
+  }
+
+  /// A product stores aligned rows several times as fast, and long ones waste little on padding.
+  bool is_better_padded(NodeId id) const {
+    constexpr int64_t kLongRow = 16;
+    if (rules_.row_alignment == 0 || needs_[id].memory || owners_[id] < 0) return false;
+    const ir::Node& anchor = graph_[owners_[id]];
+    return (anchor.as<ir::MatMul>() != nullptr || anchor.as<ir::Conv>() != nullptr) &&
+           anchor.type.shape.back().is_at_least(kLongRow);
   }
 
   /// Users read a value from a place that it goes to anyway, if that is as good as its own buffer.
@@ -144,7 +157,9 @@ class Placer {
                                 : has_aligned_rows(type.shape, index, 1));
     });
     if (place == facts.places.end()) {
-      place = facts.places.insert(place, whole(id, Buffer::Kind::scratch, stored));
+      place = facts.places.insert(place, is_better_padded(id)
+                                             ? padded(id, stored)
+                                             : whole(id, Buffer::Kind::scratch, stored));
     }
     result_.nodes[id].home = readable(*place);
   }

@@ -113,6 +113,16 @@ Cases attention_cases() {
          const Value v = broadcast(net.normal({2, 1, 70, 9}), {2, 3, 70, 9});
          return {attend(q, k, v, net.normal({3, 5, 70}))};
        }},
+      {"attention_few_queries",
+       [](Network& net) -> Outputs {
+         const Dim keys = net.symbol("keys");
+         const Value k = net.normal({2, 2, keys, 40});
+         const Value v = net.normal({2, 2, keys, 72});
+         const Value bias = net.repeating({2, 1, 1, keys}, float32, {0, kHidden, 1, kHidden, -2});
+         return {attend(net.normal({2, 6, 1, 40}), k, v, bias, true),
+                 attend(net.normal({2, 4, 3, 40}), k, k) * 2};
+       },
+       {{700}, {1}, {2001}, {0}}},
       {"attention_shared_keys",
        [](Network& net) -> Outputs {
          const Value q = net.normal({2, 6, 70, 64});

@@ -104,6 +104,14 @@ TEST(Merges, AGatedPerceptronIsTwoSteps) {
                           StartsWith("MatMul Copy wgmma")));
 }
 
+TEST(Merges, SmallCopiesThatWaitForTheSameStepShareALaunch) {
+  Network net;
+  const Value x = linear(net.normal({4, 8}), 32);
+  net.output(
+      "y", join({slice(x, 1, 0, 8) * net.normal({8}), net.normal({4, 3}) + slice(x, 1, 8, 3)}, 1));
+  EXPECT_THAT(steps_of(net, "sm_90a").back(), StartsWith("Copy Copy pointwise"));
+}
+
 void add_normed_layers(Network& net) {
   const Value x = layer_norm(linear(net.normal({64, 64}), 128));
   net.output("y", linear(gelu(linear(x, 256)), 128) + x);

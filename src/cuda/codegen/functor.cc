@@ -144,6 +144,14 @@ class FunctorWriter {
            access.index.strides.back() == 1;
   }
 
+  /// How many lanes in a row one access can take, where it can't take them all.
+  int run_of(const program::Access& access) const {
+    int run =
+        dividing_width(code_.shape.back(), is_paired_ ? 2 : static_cast<int>(alignment(access)));
+    while (run > 1 && !program::has_aligned_rows(code_.shape, access.index, run)) run /= 2;
+    return run;
+  }
+
   std::string_view lanes(bool is_vector) const {
     if (is_paired_) return "Lanes::paired";
     return is_vector ? "Lanes::vector" : "Lanes::adjacent";
@@ -315,9 +323,9 @@ class FunctorWriter {
     if (buffer.kind == Buffer::Kind::internal)
       return write_rounding(store.term, buffer.type, "large_result");
     const std::string address = pointer(store.access);
-    const std::string call =
-        fmt::format("store<{}>({}, {}, count, {})", lanes(is_vector(store.access)), address,
-                    writer_.integer(store.access.index.strides.back()), vector_of(store.term));
+    const std::string call = fmt::format(
+        "store<{}, {}>({}, {}, count, {})", lanes(is_vector(store.access)), run_of(store.access),
+        address, writer_.integer(store.access.index.strides.back()), vector_of(store.term));
     apply_ += can_overflow(store.term, buffer.type) ? range_check(store.term, "large_result", call)
                                                     : fmt::format("    {};\n", call);
   }

@@ -12,9 +12,9 @@ Choices special_choices(const Site& site) {
     return choices;
   for (const auto offer :
        {offer_pointwise, offer_reduce, offer_norm, offer_group_norm, offer_rows, offer_selection,
-        offer_pool, offer_depthwise, offer_expand_depthwise, offer_patch_conv, offer_stream_conv, offer_wgmma_product,
-        offer_product_chain, offer_projected_attention, offer_gate, offer_recurrence,
-        offer_attention}) {
+        offer_pool, offer_depthwise, offer_expand_depthwise, offer_patch_conv, offer_stream_conv,
+        offer_wgmma_product, offer_product_chain, offer_projected_attention, offer_gate,
+        offer_recurrence, offer_few_queries, offer_attention}) {
     offer(site, choices);
   }
   return choices;
@@ -43,7 +43,13 @@ program::TermId handed_term(const program::Stage& stage, const program::Expressi
 }
 
 int contiguous_axis(const program::Expression& code) {
-  for (const program::Affine* index : code.indices()) {
+  // A Gather's indices come before its data, which is what counts.
+  std::vector<const program::Affine*> indices = code.indices();
+  for (const program::Term& term : code.terms) {
+    const auto* load = term.as<program::Load>();
+    if (load != nullptr && !load->lookups.empty()) indices = {&load->access.index};
+  }
+  for (const program::Affine* index : indices) {
     const auto unit = std::ranges::find(index->strides, Dim(1));
     if (unit != index->strides.end()) return static_cast<int>(unit - index->strides.begin());
   }

@@ -36,6 +36,7 @@ void offer_projected_attention(const Site& site, Choices& choices);
 void offer_tiled_product(const Site& site, Choices& choices);
 void offer_gate(const Site& site, Choices& choices);
 void offer_recurrence(const Site& site, Choices& choices);
+void offer_few_queries(const Site& site, Choices& choices);
 void offer_attention(const Site& site, Choices& choices);
 
 /// The choices of every family but the general product's, which is only their fallback.

@@ -38,8 +38,9 @@ Kernel generate(const Site& site, const Problem& problem) {
   const int between = static_cast<int>(shape.size()) - 2;
   const Dim parts = ir::product(std::span(shape).subspan(1, between));
   const int width = dividing_width(problem.first.channels, 4);
-  const int64_t spare =
-      std::min(32 * problem.warps / (problem.own_channels() / width), site.typical(parts));
+  const int64_t spare = std::min(problem.warps * width / problem.own_runs(), site.typical(parts));
+  // Teams that stay inside a warp need no barrier, but many parts are better read in whole lines.
+  const bool is_long = site.typical(parts) > 4 * std::min<int64_t>(spare, 32);
   writer.alias("Operand", problem.first.arithmetic.operand_name());
   writer.constant("kInputs", problem.first.channels);
   writer.constant("kHidden", problem.first.columns);
@@ -47,7 +48,9 @@ Kernel generate(const Site& site, const Problem& problem) {
   writer.constant("kSlices", problem.slices);
   writer.constant("kShares", problem.shares);
   writer.constant("kHoldsSecond", problem.holds_both());
-  writer.constant("kTeam", std::bit_floor<uint64_t>(std::clamp<int64_t>(spare, 1, 32)));
+  writer.constant("kTeam",
+                  std::bit_floor<uint64_t>(std::clamp<int64_t>(spare, 1, is_long ? 64 : 32)));
+  writer.constant("kApart", is_long ? 32 / width : 1);
   writer.integer(parts, "parts");
   for (const WeightedProduct* product : {&problem.first, &problem.second}) {
     writer.weights(product->as_rows(round_up(product->columns, 16), round_up(product->channels, 32),

@@ -1,4 +1,7 @@
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <numeric>
 
@@ -47,8 +50,19 @@ bool splits_vectors(const program::Expression& code, int width) {
          });
 }
 
-Kernel generate(const Site& site, program::Expression code, int width) {
-  KernelWriter writer(site, KernelWriter::Sizes::baked);
+/// The widest vector that suits the code, or at most `narrow` if a wider one would be split.
+int width_of(const Site& site, const program::Expression& code, int narrow) {
+  int width = natural_width(site, code);
+  while (width > 1 && (width / 2 >= site.typical(code.shape.back()) ||
+                       (width > narrow && splits_vectors(code, width))))
+    width /= 2;
+  return width;
+}
+
+/// Writes a stage's functor, adds to `blocks`, and returns the call that gives them to it.
+std::string write_stage(KernelWriter& writer, const std::string& name, program::Expression code,
+                        int width, Dim& blocks) {
+  const Site& site = writer.site();
   const int rank = static_cast<int>(code.shape.size());
   const std::optional<int> crossing = crossing_axis(site, code);
   if (crossing) {
@@ -64,30 +78,42 @@ Kernel generate(const Site& site, program::Expression code, int width) {
   const Dim vectors = ir::product(std::span(code.shape).first(rank - 1)) * row_runs * run;
   const bool is_long = site.typical(vectors) > int64_t{4096} * site.target().multiprocessors;
   const int repeats = !is_long ? 1 : width > 1 ? 4 : 8;
-  writer.constant("kRepeats", repeats);
-  writer.constant("kRun", run);
-  writer.integer(vectors, "vectors");
-  writer.integer(code.shape.back(), "columns");
-  writer.divisor(crossing ? code.shape[rank - 2] : 1, "height");
-  writer.divisor(row_runs, "row_runs");
   const int down = crossing ? 1 : 0;
-  write_functor(writer, "Out", {code, {rank - 1 - down, down, 1}, width});
-  return writer.finish("pointwise.cuh", "pointwise<Out>(p)",
-                       {ir::ceil_div(vectors, int64_t{kThreads} * repeats), kThreads});
+  write_functor(writer, name, {code, {rank - 1 - down, down, 1}, width});
+  const Dim own = ir::ceil_div(vectors, int64_t{kThreads} * repeats);
+  blocks = blocks + own;
+  const std::array arguments = {
+      writer.integer(own), writer.integer(vectors), writer.integer(code.shape.back()),
+      writer.divisor(crossing ? code.shape[rank - 2] : 1), writer.divisor(row_runs)};
+  return fmt::format("\n      .then<{}, {}, {}>({})", name, repeats, run,
+                     fmt::join(arguments, ", "));
+}
+
+Kernel generate(const Site& site, const std::vector<program::Expression>& codes,
+                const std::vector<int>& widths) {
+  KernelWriter writer(site, KernelWriter::Sizes::baked);
+  std::string call = "Pointwise<Params>(p)";
+  Dim blocks = 0;
+  for (size_t i = 0; i < codes.size(); ++i)
+    call += write_stage(writer, fmt::format("Out{}", i), codes[i], widths[i], blocks);
+  return writer.finish("pointwise.cuh", call, {blocks, kThreads});
 }
 
 }  // namespace
 
 void offer_pointwise(const Site& site, Choices& choices) {
-  const program::Stage* stage = only_stage(site);
-  if (stage == nullptr || stage->anchor) return;
-  const program::Expression code = in_store_order(site, stage->epilogue);
-  int width = natural_width(site, code);
-  while (width > 1 && width / 2 >= site.typical(code.shape.back())) width /= 2;
-  for (; width > 0; width /= 2) {
-    choices.push_back({fmt::format("pointwise x{}", width), choices.empty() ? 0.0 : 1.0,
-                       [=] { return generate(site, code, width); }});
-    if (!splits_vectors(code, width)) break;
+  std::vector<program::Expression> codes;
+  for (const program::Stage& stage : site.step.stages) {
+    if (stage.anchor) return;
+    codes.push_back(in_store_order(site, stage.epilogue));
+  }
+  for (const int narrow : {8, 2, 1}) {
+    std::vector<int> widths;
+    for (const program::Expression& code : codes) widths.push_back(width_of(site, code, narrow));
+    const std::string name = fmt::format("pointwise x{}", fmt::join(widths, ","));
+    if (std::ranges::count(choices, name, &Choice::name) > 0) continue;
+    choices.push_back(
+        {name, narrow == 8 ? 0.0 : 1.0, [=] { return generate(site, codes, widths); }});
   }
 }
 

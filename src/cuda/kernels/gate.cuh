@@ -3,8 +3,8 @@
 // waits. With `P::kShares`, an image's blocks are a cluster, and share out its channels too.
 #pragma once
 
-#include "combine.cuh"
 #include "ptx_hopper.cuh"
+#include "sweep.cuh"
 
 /// 16 rows by 32 columns of weights. The product doesn't mind the order of its depth, so each lane
 /// simply takes 8 adjacent columns, of the weights and of the vector.
@@ -99,19 +99,20 @@ DEVICE void gate(const P& p) {
   UNROLL for (int i = 0; i < kWarpBlocks; ++i) extras[i] =
       Out::fetch(p, {image, smaller<Index>(out_column(i), P::kOutputs - 1)});
 
+  // A team shares a vector of channels, and `P::kApart` teams read side by side.
+  const int member = threadIdx.x / P::kApart % P::kTeam;
+  const int vector = threadIdx.x / (P::kTeam * P::kApart) * P::kApart + threadIdx.x % P::kApart;
   UNROLL for (int start = 0; start < 32 * kOwnRuns; start += P::kThreads / P::kTeam * In::kWidth) {
-    const int own = start + threadIdx.x / P::kTeam * In::kWidth;
+    const int own = start + vector * In::kWidth;
     const Index channel = 32 * first_run + own;
     const bool is_real = own < 32 * kOwnRuns && channel < P::kInputs;
     Pack<float, In::kWidth> total = {};
-    if (is_real) {
-#pragma unroll 8
-      for (Index part = threadIdx.x % P::kTeam; part < p.parts; part += P::kTeam) {
-        accumulate<combine::sum>(total, evaluate<In>(p, {image, part, channel}));
-      }
-    }
-    total = across_threads<combine::sum, P::kTeam>(total);
-    if (own < 32 * kOwnRuns && threadIdx.x % P::kTeam == 0) {
+    sweep<In>(
+        p, member, is_real ? p.parts : 0, P::kTeam,
+        [&](Index part) { return typename In::At{image, part, channel}; },
+        [&](Index, const auto& values) { accumulate<combine::sum>(total, values); });
+    total = across_threads<combine::sum, P::kTeam, P::kApart, P::kThreads>(total);
+    if (own < 32 * kOwnRuns && member == 0) {
       if (is_real) total = finish<Pooled>(p, {image, channel}, total);
       write(&pooled[own], Raw<Operand, In::kWidth>::from(total));
     }

@@ -248,17 +248,17 @@ DEVICE void load_into(Raw<T, N>& raw, const T* address, Index stride, Index coun
     asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
-/// Returns the values as they are stored.
-template <Lanes kLanes, class T, class Index, class From, int N>
+/// Returns the values as they are stored. Each `kRun` of them are adjacent and aligned in memory.
+template <Lanes kLanes, int kRun = 1, class T, class Index, class From, int N>
 DEVICE Raw<T, N> store(T* address, Index stride, Index count, const Pack<From, N>& values) {
   const auto raw = Raw<T, N>::from(values);
   if (kLanes == Lanes::vector && count >= N) {
     write(address, raw);
   } else {
-    const auto elements = bit_cast<Pack<T, N>>(raw);
-    UNROLL for (int i = 0; i < N; ++i) {
+    const auto runs = bit_cast<Pack<Pack<T, kRun>, N / kRun>>(raw);
+    UNROLL for (int i = 0; i < N; i += kRun) {
       const int column = lane_column<kLanes>(i);
-      if (column < count) address[column * stride] = elements[i];
+      if (column < count) write(address + column * stride, runs[i / kRun]);
     }
   }
   return raw;

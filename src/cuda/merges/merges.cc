@@ -21,6 +21,7 @@ void merge_steps(const Settings& settings, program::Program& program) {
       {"gated", merge_gated_products, 2},
       {"causal", drop_causal_mask},
       {"sequel", merge_sequel, 2},
+      {"bundle", bundle_pointwise},
       {"split", split_sum},
   };
   const std::string left_out = debug_switch("no-merge").value_or("");

@@ -41,6 +41,9 @@ void drop_causal_mask(Editor& editor, int index);
 /// costs say that is quicker. That step may also write moments.
 void merge_sequel(Editor& editor, int index);
 
+/// Small steps without anchors that wait for the same steps share one launch, as its stages.
+void bundle_pointwise(Editor& editor, int index);
+
 /// The opposite of a merge: long sums with too few results to fill the GPU are left in parts, which
 /// a second step adds in a fixed order.
 void split_sum(Editor& editor, int index);
