@@ -71,7 +71,7 @@ class FunctorWriter {
       write_term(id);
     }
     for (const program::Store& store : code_.stores) write_store(store);
-    write_rounding(result_, rounded_to_, "large_operand");
+    check_rounding(result_, rounded_to_, "large_operand");
     const std::string_view value = value_name(code_.terms[result_].type);
     writer_.declare(fmt::format(
         "struct {name} {{\n"
@@ -83,9 +83,10 @@ class FunctorWriter {
         "  static DEVICE Fetched fetch(const Params& p, At at, Fetched f = {{}}) {{\n"
         "{coordinates}{fetch}    return f;\n"
         "  }}\n"
+        "  template <class Condition = Always>\n"
         "  static DEVICE auto apply(const Params& p, At at, const Fetched& f, Pack<{given}, "
         "{given_width}> given = {{}},\n"
-        "                           Pack<float, 2> moments = {{}}) {{\n"
+        "                           Pack<float, 2> moments = {{}}, Condition is_real = {{}}) {{\n"
         "{coordinates}{apply}"
         "    Pack<Value, kWidth> result;\n"
         "    UNROLL for (int i = 0; i < kWidth; ++i) result[i] = {column} < count ? {result} : "
@@ -232,7 +233,7 @@ class FunctorWriter {
                                     ? fmt::format("f.t{}", operand)
                                     : fmt::format("Raw<{}, kWidth>::from(t{})",
                                                   name_of(code_.terms[operand].type), operand);
-      apply_ += fmt::format("    const auto t{} = {}.as<float>();\n", id, bytes);
+      apply_ += fmt::format("    const auto t{} = {}.template as<float>();\n", id, bytes);
       return;
     }
     define(id, varies_[operand],
@@ -281,8 +282,8 @@ class FunctorWriter {
     bool scattered = false;
     for (const program::Load::Lookup& lookup : load.lookups) {
       const std::string extent = writer_.integer(lookup.extent);
-      address += fmt::format(" + checked_index(p, {}, {}) * {}", lane(lookup.index), extent,
-                             writer_.integer(lookup.stride));
+      address += fmt::format(" + checked_index(p, {}, {}, is_real) * {}", lane(lookup.index),
+                             extent, writer_.integer(lookup.stride));
       vector = vector && lookup.stride.is_multiple_of(alignment(load.access));
       scattered = scattered || varies_[lookup.index];
     }
@@ -309,7 +310,7 @@ class FunctorWriter {
       fetch_ += fmt::format("    load_into<kLoads, {}>({}, {});\n", manner, raw, arguments);
     }
     varies_.push_back(stride != 0);
-    apply_ += fmt::format("    const auto t{} = {}.as<{}>(){};\n", id, raw, type,
+    apply_ += fmt::format("    const auto t{} = {}.template as<{}>(){};\n", id, raw, type,
                           stride != 0 ? "" : "[0]");
   }
 
@@ -320,20 +321,20 @@ class FunctorWriter {
 
   void write_store(const program::Store& store) {
     const Buffer& buffer = writer_.site().buffer(store.access);
-    if (buffer.kind == Buffer::Kind::internal)
-      return write_rounding(store.term, buffer.type, "large_result");
-    const std::string address = pointer(store.access);
-    const std::string call = fmt::format(
-        "store<{}, {}>({}, {}, count, {})", lanes(is_vector(store.access)), run_of(store.access),
-        address, writer_.integer(store.access.index.strides.back()), vector_of(store.term));
-    apply_ += can_overflow(store.term, buffer.type) ? range_check(store.term, "large_result", call)
-                                                    : fmt::format("    {};\n", call);
+    if (buffer.kind != Buffer::Kind::internal) {
+      const std::string address = pointer(store.access);
+      apply_ +=
+          fmt::format("    store<{}, {}>({}, {}, count, {}, is_real);\n",
+                      lanes(is_vector(store.access)), run_of(store.access), address,
+                      writer_.integer(store.access.index.strides.back()), vector_of(store.term));
+    }
+    check_rounding(store.term, buffer.type, "large_result");
   }
 
-  /// For a term that the kernel itself will round.
-  void write_rounding(TermId id, DataType type, std::string_view fault) {
+  void check_rounding(TermId id, DataType type, std::string_view fault) {
     if (!can_overflow(id, type)) return;
-    apply_ += range_check(id, fault, fmt::format("Raw<float16, kWidth>::from({})", vector_of(id)));
+    apply_ += fmt::format("    check_range<Fault::{}, {}>(p, count, {}, is_real);\n", fault,
+                          lanes(false), vector_of(id));
   }
 
   /// Whether the engine, and not the model, rounds a term to FP16, and it may be too large.
@@ -343,11 +344,6 @@ class FunctorWriter {
     return rounded_to == DataType::float16 && term.type == DataType::float32 &&
            (load == nullptr || writer_.site().buffer(load->access).type != rounded_to) &&
            !debug_switch("no-overflow-check");
-  }
-
-  std::string range_check(TermId id, std::string_view fault, std::string_view rounded) const {
-    return fmt::format("    check_range<Fault::{}, {}>(p, count, {}, {});\n", fault, lanes(false),
-                       vector_of(id), rounded);
   }
 
   KernelWriter& writer_;

@@ -12,7 +12,8 @@ namespace stoker::cuda {
 ///
 /// `at` has a linear index for each run of axes. The last is the column, from which `width`
 /// adjacent elements are handled at once. `given` is the anchor's result, and a load of an internal
-/// buffer reads `moments`. Stores to internal buffers are left out.
+/// buffer reads `moments`. Stores to internal buffers are left out. With a further
+/// argument that is false, `apply` stores and reports nothing.
 struct Functor {
   program::Expression expression;
   /// The number of axes in each run.

@@ -100,8 +100,9 @@ class OnlineSoftmax {
     if constexpr (kBiased && !P::kBiasesKeys) fetch_pairs(p, first_key);
   }
 
-  /// Turns a tile's scores into weights, and rescales what came before. With `is_unbiased`, the bias isn't read.
-  
+  /// Turns a tile's scores into weights, and rescales what came before. With `is_unbiased`, the
+  /// bias isn't read.
+
   DEVICE void absorb(const P& p, int first_key, float (&scores)[kKeys / 2], bool is_unbiased) {
     // The scale waits to join the exponent's, unless there is a bias to add. Then it can't, since
     // masks would overflow. Most of a mask's tiles are all zeros, and take the short way too.
@@ -149,11 +150,11 @@ class OnlineSoftmax {
       shift = {};
     }
     Pack<float, 4> total = {total_[0] * decay[0], 0.0F, total_[1] * decay[1], 0.0F};
-    
-      UNROLL for (int i = 0; i < kKeys / 2; ++i) {
-        scores[i] = fast::exp2(fmaf(scores[i], pending * kLog2E, -shift[i / 2 % 2] * kLog2E));
-        total[i % 4] += scores[i];
- }
+
+    UNROLL for (int i = 0; i < kKeys / 2; ++i) {
+      scores[i] = fast::exp2(fmaf(scores[i], pending * kLog2E, -shift[i / 2 % 2] * kLog2E));
+      total[i % 4] += scores[i];
+    }
     UNROLL for (int half = 0; half < 2; ++half) total_[half] =
         total[2 * half] + total[2 * half + 1];
     UNROLL for (int i = 0; i < kValues / 2; ++i) sums[i / 32][i % 32] *= decay[i / 2 % 2];
@@ -183,8 +184,10 @@ class OnlineSoftmax {
         UNROLL for (int i = 0; i < 8; ++i) values[i] *= scale;
         values = to_adjacent<typename P::Operand>(values);
         const int first = group * 32 + threadIdx.x % 4 * 8;
-        if (query < p.queries && first < P::kValueSize)
-          ::finish<Out>(p, {batch_, head_, query, first}, values);
+        const typename Out::At at = {batch_, head_, smaller<int>(query, p.queries - 1),
+                                     first < P::kValueSize ? first : 0};
+        Out::apply(p, at, Out::fetch(p, at), values, {},
+                   (query < p.queries) & (first < P::kValueSize));
       }
     }
   }

@@ -206,6 +206,34 @@ DEVICE void write(void* address, const T& value) {
       words[i];
 }
 
+/// Stands for a condition that is known to hold.
+struct Always {
+  DEVICE constexpr operator bool() const { return true; }
+};
+
+/// Writes to global memory. It makes no branch, across which the compiler would not interleave the
+/// work on neighbouring values.
+template <class Condition, class T>
+DEVICE void write_if(Condition condition, void* address, const T& value) {
+  if constexpr (kSame<Condition, Always> || alignof(T) < 4) {
+    if (condition) write(address, value);
+  } else {
+#define STOKER_STORE(form, ...)                                          \
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %0, 0; @p st.global" form \
+               "; }" ::"r"(int(condition)),                              \
+               "l"(__cvta_generic_to_global(address) + 4 * i), __VA_ARGS__)
+    const auto w = bit_cast<Pack<uint32, sizeof(T) / 4>>(value);
+    UNROLL for (int i = 0; i < sizeof(T) / 4; i += alignof(T) / 4) {
+      if constexpr (alignof(T) == 4) STOKER_STORE(".b32 [%1], %2", "r"(w[i]));
+      if constexpr (alignof(T) == 8)
+        STOKER_STORE(".v2.b32 [%1], {%2, %3}", "r"(w[i]), "r"(w[i + 1]));
+      if constexpr (alignof(T) == 16)
+        STOKER_STORE(".v4.b32 [%1], {%2, %3, %4, %5}", "r"(w[i]), "r"(w[i + 1]), "r"(w[i + 2]),
+                     "r"(w[i + 3]));
+    }
+  }
+}
+
 /// Where a vector's elements lie along a row.
 enum class Lanes {
   /// Adjacent in memory too, and aligned.
@@ -248,20 +276,17 @@ DEVICE void load_into(Raw<T, N>& raw, const T* address, Index stride, Index coun
     asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
-/// Returns the values as they are stored. Each `kRun` of them are adjacent and aligned in memory.
-template <Lanes kLanes, int kRun = 1, class T, class Index, class From, int N>
-DEVICE Raw<T, N> store(T* address, Index stride, Index count, const Pack<From, N>& values) {
+/// Each `kRun` values are adjacent and aligned in memory.
+template <Lanes kLanes, int kRun, class T, class Index, class From, int N, class Condition>
+DEVICE void store(T* address, Index stride, Index count, const Pack<From, N>& values,
+                  Condition is_real) {
   const auto raw = Raw<T, N>::from(values);
-  if (kLanes == Lanes::vector && count >= N) {
-    write(address, raw);
-  } else {
-    const auto runs = bit_cast<Pack<Pack<T, kRun>, N / kRun>>(raw);
-    UNROLL for (int i = 0; i < N; i += kRun) {
-      const int column = lane_column<kLanes>(i);
-      if (column < count) write(address + column * stride, runs[i / kRun]);
-    }
+  if (kLanes == Lanes::vector && count >= N) return write_if(is_real, address, raw);
+  const auto runs = bit_cast<Pack<Pack<T, kRun>, N / kRun>>(raw);
+  UNROLL for (int i = 0; i < N; i += kRun) {
+    const int column = lane_column<kLanes>(i);
+    if (is_real && column < count) write(address + column * stride, runs[i / kRun]);
   }
-  return raw;
 }
 
 template <int N, class T>
@@ -274,57 +299,29 @@ DEVICE Pack<T, N> splat(T value) {
 /// What a step can report. runtime/faults.cc puts it into words.
 enum class Fault { bad_index, large_result, large_operand, kinds };
 
-/// A quick test that is false only if all are finite. It folds the pairs into one: an infinity
-/// survives any product or sum, if only as a NaN.
-template <int N>
-DEVICE bool may_be_infinite(const Raw<float16, N>& halves) {
-#if __CUDA_ARCH__ >= 700
-  if constexpr (N % 2 == 0) {
-    const auto& words = halves.bits;
-    uint32 folded = words[0];
-    UNROLL for (int i = 1; i + 1 < N / 2; i += 2) {
-      asm("fma.rn.f16x2 %0, %1, %2, %3;"
-          : "=r"(folded)
-          : "r"(words[i]), "r"(words[i + 1]), "r"(folded));
-    }
-    if constexpr (N % 4 == 0) asm("add.f16x2 %0, %0, %1;" : "+r"(folded) : "r"(words[N / 2 - 1]));
-    uint32 is_finite;
-    asm("{ .reg .pred a, b; .reg .b32 size; abs.f16x2 size, %1; setp.lt.f16x2 a|b, size, %2;"
-        "  and.pred a, a, b; selp.u32 %0, 1, 0, a; }"
-        : "=r"(is_finite)
-        : "r"(folded), "r"(0x7C007C00));
-    return is_finite == 0;
-  }
-#endif
-  return true;
+template <class P>
+DEVICE void report_if(bool condition, const P& p, Fault fault) {
+  write_if(condition & (p.status != nullptr), p.status,
+           p.step * int(Fault::kinds) + int(fault) + 1);
 }
 
-DEVICE void report(int* status, int step, Fault fault) {
-  if (status != nullptr) *status = step * int(Fault::kinds) + int(fault) + 1;
-}
-
-/// Reports a finite value, in the first `count` columns, that is infinite among the `rounded`. It
-/// is inline, since a call would cost the products their registers.
+/// Reports if the largest of the values in the first `count` columns is finite, but not in FP16.
 template <Fault kFault, Lanes kLanes, class P, class Index, int N>
-DEVICE void check_range(const P& p, Index count, Pack<float, N> values,
-                        const Raw<float16, N>& rounded) {
-  if (!may_be_infinite(rounded)) return;
-  constexpr uint32 kLeast = 0x477FF000, kInfinity = 0x7F800000;  // The first is 65,520.
-  uint32 nearest = ~0U;
-  UNROLL for (int i = 0; i < N; ++i) {
-    if (lane_column<kLanes>(i) < count)
-      nearest = min(nearest, 2 * __float_as_uint(values[i]) - 2 * kLeast);
+DEVICE void check_range(const P& p, Index count, const Pack<float, N>& values, bool is_real) {
+  float largest = fabsf(values[0]);
+  UNROLL for (int i = 1; i < N; ++i) {
+    if (lane_column<kLanes>(i) < count) largest = fmaxf(largest, fabsf(values[i]));
   }
-  if (nearest < 2 * (kInfinity - kLeast)) report(p.status, p.step, kFault);
+  report_if(is_real & (count > 0) & (largest >= 65520.0F) & (largest < infinity()), p, kFault);
 }
 
 /// A Gather's index, or 0 with the context's status set if it is out of range.
 template <class P, class Index>
-DEVICE Index checked_index(const P& p, int64 index, Index extent) {
+DEVICE Index checked_index(const P& p, int64 index, Index extent, bool is_real) {
   if (index < 0) index += extent;
-  if (uint64(index) < uint64(extent)) return Index(index);
-  report(p.status, p.step, Fault::bad_index);
-  return 0;
+  const bool is_inside = uint64(index) < uint64(extent);
+  report_if(is_real & !is_inside, p, Fault::bad_index);
+  return is_inside ? Index(index) : 0;
 }
 
 /// Stand-ins for the table's functions, within the rounding of a 16-bit result.

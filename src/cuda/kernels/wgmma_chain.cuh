@@ -112,12 +112,10 @@ class ChainFinish {
     DEVICE void finish(const P& p, const int (&rows)[2], int first, const auto* sums,
                        const Pack<float, 2> (&moments)[2], auto keep) const {
       UNROLL for (int i = 0; i < 2 * kGroups; ++i) {
-        Raw<Kept, Out::kWidth> kept = {};
-        if (rows[i % 2] >= 0) {
-          kept = kept.from(Out::apply(p, {rows[i % 2], column(first, i)}, fetched[i],
-                                      results_of<Out::kWidth>(sums, i / 2, i % 2), moments[i % 2]));
-        }
-        keep(i / 2, i % 2, kept);
+        const auto values = Out::apply(p, {max(rows[i % 2], 0), column(first, i)}, fetched[i],
+                                       results_of<Out::kWidth>(sums, i / 2, i % 2), moments[i % 2],
+                                       rows[i % 2] >= 0);
+        keep(i / 2, i % 2, Raw<Kept, Out::kWidth>::from(values));
       }
     }
   };

@@ -11,8 +11,8 @@ DEVICE void write_moments(float* moments, int columns, int row, int column,
   UNROLL for (int i = 0; i < 8; ++i)
       mine = {mine[0] + values[i], fmaf(values[i], values[i], mine[1])};
   mine = across_threads<combine::sum, 4>(mine);
-  if (is_real && threadIdx.x % 4 == 0)
-    write(moments + (row * (columns >> 5) + (column >> 5)) * 2, mine);
+  write_if(is_real & (threadIdx.x % 4 == 0), moments + (row * (columns >> 5) + (column >> 5)) * 2,
+           mine);
 }
 
 /// One vector of results. The four lanes of a quad hold a group of adjacent columns of one row.
@@ -72,14 +72,14 @@ struct Results {
         p, {max(place(p, row), 0), column < p.columns ? column : 0}, fetched);
   }
 
-  /// Returns the epilogue's values as `Kept`, or zeros outside the result.
+  /// Returns the epilogue's values as `Kept`. Outside the result they mean nothing.
   template <class Kept = float>
   static DEVICE auto finish(const P& p, int row, int column, const typename Out::Fetched& fetched,
                             const Sums& sums, const Moments& moments) {
     row = place(p, row);
-    const bool is_real = row >= 0 && column < p.columns;
-    Raw<Kept, Out::kWidth> kept = {};
-    if (is_real) kept = kept.from(Out::apply(p, {row, column}, fetched, sums, moments));
+    const bool is_real = (row >= 0) & (column < p.columns);
+    const auto kept = Raw<Kept, Out::kWidth>::from(Out::apply(
+        p, {max(row, 0), column < p.columns ? column : 0}, fetched, sums, moments, is_real));
     if constexpr (P::kWritesMoments)
       write_moments(p.moments_out, p.columns, row, column, kept.template as<float>(), is_real);
     return kept;
