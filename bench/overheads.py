@@ -36,11 +36,9 @@ def report(what: str, times: list[float]) -> None:
     print(f"{what}: {statistics.median(times):.2f} ms, at most {max(times):.2f} in {len(times)}")
 
 
-def build(shop: Workshop, model: Path, *flags: str) -> None:
+def build(shop: Workshop, name: str, model: Path, *flags: str) -> None:
     """In a process of its own, for the sake of its peak memory."""
-    command = [
-        str(part) for part in (shop.stoker, "build", model, "-o", shop.engine_file(model.stem))
-    ]
+    command = [str(part) for part in (shop.stoker, "build", model, "-o", shop.engine_file(name))]
     started = time.perf_counter()
     child = subprocess.Popen(
         [*command, *flags, "--precision", shop.precision], stdout=subprocess.DEVNULL
@@ -49,7 +47,7 @@ def build(shop: Workshop, model: Path, *flags: str) -> None:
     if status != 0:
         sys.exit(f"{model} did not build.")
     print(
-        f"Building {model.name}, of {model.stat().st_size / 1e6:.0f} MB:"
+        f"Building {name} from {model.stat().st_size / 1e6:.0f} MB:"
         f" {time.perf_counter() - started:.1f} s and {usage.ru_maxrss / 1e3:.0f} MB at the peak"
     )
 
@@ -73,9 +71,12 @@ def write_chain(path: Path, blocks: int) -> Path:
 
 def build_all(shop: Workshop) -> None:
     shop.export(BERT)
-    build(shop, shop.model_file(BERT), *BERT.shape_flags(BERT.smallest, BERT.usual, BERT.largest))
+    whole_range = BERT.shape_flags(BERT.smallest, BERT.usual, BERT.largest)
+    build(shop, "bert_any_shape", shop.model_file(BERT), *whole_range)
+    build(shop, "bert_one_shape", shop.model_file(BERT), *BERT.shape_flags(BERT.usual))
     for blocks in BLOCKS, 10 * BLOCKS:
-        build(shop, write_chain(shop.folder / f"chain_of_{5 * blocks}.onnx", blocks))
+        name = f"chain_of_{5 * blocks}"
+        build(shop, name, write_chain(shop.folder / f"{name}.onnx", blocks))
 
 
 def prepare_call(
@@ -104,23 +105,27 @@ def time_binds(engine: stoker.Engine) -> None:
 
 def time_batches(shop: Workshop) -> None:
     for batch in (8, 80) if shop.gpu else (1, 10):
-        found = shop.report("bench", BERT.name, *BERT.shape_flags((batch, 128)))
+        found = shop.report("bench", "bert_any_shape", *BERT.shape_flags((batch, 128)))
         print(
             f"A run at batch {batch}: {found['median_us'] / 1e3:.2f} ms"
             f" and {found['scratch_bytes'] / 1e6:.0f} MB of scratch"
         )
 
 
+def time_loads(shop: Workshop, name: str) -> None:
+    load = partial(stoker.load, shop.engine_file(name))
+    report(f"Loading {name}", [milliseconds(load) for _ in range(3)])
+
+
 def time_all(shop: Workshop) -> None:
-    load = partial(stoker.load, shop.engine_file(BERT.name))
     stoker.build(write_chain(shop.folder / "start.onnx", 1))  # That starts CUDA.
-    report("Loading", [milliseconds(load) for _ in range(3)])
-    engine = load()
+    time_loads(shop, "bert_one_shape")
+    time_loads(shop, "bert_any_shape")
+    engine = stoker.load(shop.engine_file("bert_any_shape"))
     report("A context", [milliseconds(engine.context) for _ in range(20)])
     time_binds(engine)
     for blocks in BLOCKS, 10 * BLOCKS:
-        chain = partial(stoker.load, shop.engine_file(f"chain_of_{5 * blocks}"))
-        report(f"Loading a chain of {5 * blocks} nodes", [milliseconds(chain)])
+        time_loads(shop, f"chain_of_{5 * blocks}")
     time_batches(shop)
 
 

@@ -24,8 +24,11 @@ int build(const Options& options) {
   const Engine engine = subject.rebuild(samples);
   engine.save(options.output);
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-  fmt::print("{}: {:.1f} MB, built in {:.1f} s for {}\n", options.output,
-             std::filesystem::file_size(options.output) / 1e6, elapsed.count(),
+  const std::string size =
+      std::filesystem::is_regular_file(options.output)
+          ? fmt::format("{:.1f} MB, ", std::filesystem::file_size(options.output) / 1e6)
+          : "";
+  fmt::print("{}: {}built in {:.1f} s for {}\n", options.output, size, elapsed.count(),
              engine_line(engine));
   return 0;
 }
