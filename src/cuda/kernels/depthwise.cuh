@@ -62,34 +62,55 @@ class DepthwiseTile {
       }
     }
 
+    Pack<float, 2 * P::kTileY * P::kTileX> moments = {};
     UNROLL for (int y = 0; y < P::kTileY; ++y) {
       UNROLL for (int x = 0; x < P::kTileX; ++x) {
-        const bool is_real = top + y < p.out_height && left + x < p.out_width;
-        const typename Out::At place = {image, top + y, left + x, channel};
-        Pack<typename Out::Value, kWidth> result = {};
-        if (is_real) result = Out::apply(p, place, extras[y][x], sums[y][x]);
+        if (top + y >= p.out_height || left + x >= p.out_width) continue;
+        const auto result =
+            Out::apply(p, {image, top + y, left + x, channel}, extras[y][x], sums[y][x]);
         if constexpr (P::kSums) accumulate<combine::sum>(total, result);
         if constexpr (P::kMoments) {
-          const Index pixel = (image * p.out_height + top + y) * p.out_width + left + x;
-          write_moments(p, pixel, channel, is_real, result);
+          float* const pair = &moments[2 * (y * P::kTileX + x)];
+          UNROLL for (int i = 0; i < kWidth; ++i) pair[0] += result[i],
+              pair[1] += result[i] * result[i];
         }
       }
     }
+    if constexpr (P::kMoments) write_moments(p, image, top, left, channel, moments);
   }
 
  private:
-  /// Of the lanes that share 32 channels, even ones add up the values and odd ones their squares.
-  static DEVICE void write_moments(const P& p, Index pixel, Index channel, bool is_real,
-                                   const Values& values) {
-    constexpr int kLanes = 32 / kWidth;
-    float sum = 0, squares = 0;
-    UNROLL for (int i = 0; i < kWidth; ++i) sum += values[i], squares += values[i] * values[i];
-    const int moment = threadIdx.x % 2;
-    const float pair =
-        (moment == 0 ? sum : squares) + __shfl_xor_sync(~0U, moment == 0 ? squares : sum, 1);
-    const float total = across_threads<combine::sum, kLanes / 2, 2>(Pack<float, 1>{pair})[0];
-    if (is_real && threadIdx.x % kLanes < 2)
-      p.moments[(pixel * (p.channels / 32) + channel / 32) * 2 + moment] = total;
+  /// The lanes that share 32 channels, whose moments are added up.
+  static constexpr int kLanes = 32 / kWidth;
+
+  /// Adds up the lanes' values, and deals the totals out among them in turn.
+  template <int kDistance = 1, int N>
+  static DEVICE auto dealt_totals(const Pack<float, N>& values) {
+    if constexpr (kDistance == kLanes) {
+      return values;
+    } else {
+      const bool is_odd = (threadIdx.x & kDistance) != 0;
+      Pack<float, (N + 1) / 2> halved;
+      UNROLL for (int i = 0; i < N; i += 2) {
+        const float even = values[i], odd = i + 1 < N ? values[i + 1] : 0;
+        halved[i / 2] =
+            (is_odd ? odd : even) + __shfl_xor_sync(~0U, is_odd ? even : odd, kDistance);
+      }
+      return dealt_totals<2 * kDistance>(halved);
+    }
+  }
+
+  template <int N>
+  static DEVICE void write_moments(const P& p, Index image, int top, int left, Index channel,
+                                   const Pack<float, N>& moments) {
+    const auto totals = dealt_totals(moments);
+    UNROLL for (int first = 0; first < N; first += kLanes) {
+      const int i = first + threadIdx.x % kLanes;
+      const int y = top + i / 2 / P::kTileX, x = left + i / 2 % P::kTileX;
+      if (i >= N || y >= p.out_height || x >= p.out_width) continue;
+      const Index pixel = (image * p.out_height + y) * p.out_width + x;
+      p.moments[(pixel * (p.channels / 32) + channel / 32) * 2 + i % 2] = totals[first / kLanes];
+    }
   }
 
   static DEVICE void add_row(Values* sums, const Values* inputs,
