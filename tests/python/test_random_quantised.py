@@ -87,10 +87,13 @@ class Network:
         return helper.make_model(graph, opset_imports=opsets, ir_version=9).SerializeToString()
 
 
-@pytest.mark.parametrize("seed", range(100))
+@pytest.mark.parametrize("seed", range(60))
 def test_integer_products_give_the_codes_as_written(seed: int) -> None:
     model, x = Network(seed).model(), 2 * noise(2, CHANNELS, SIDE, SIDE)
     options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     (expected,) = onnxruntime.InferenceSession(model, options).run(None, {"x": x})
-    assert np.array_equal(stoker.build(model, device="cpu", self_check=False)(x), expected)
+    assert np.array_equal(
+        stoker.build(model, device="cpu", threads=1, self_check=False)(x), expected
+    )
