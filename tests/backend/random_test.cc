@@ -19,19 +19,28 @@ constexpr int kShards = 8;
 /// Which executables are tried: one for open shapes at every size, or one for a single size.
 enum class Shapes : uint8_t { open, fixed };
 
+/// Compiling for a GPU takes nearly all the time, so there each graph gets one executable.
+Shapes either(const RandomGraph& random) {
+  return random.graph.size() % 2 == 0 ? Shapes::open : Shapes::fixed;
+}
+
+std::unique_ptr<program::Executable> compile(program::Backend& backend, const RandomGraph& random,
+                                             Shapes shapes) {
+  const ir::Graph open = passes::optimize(random.graph);
+  if (shapes == Shapes::open) return backend.compile(open, random.sizes[0], {});
+  const ir::Sizes& sizes = random.sizes[random.graph.size() / 2 % random.sizes.size()];
+  return backend.compile(passes::specialize(open, ir::to_shape(sizes)), sizes, {});
+}
+
 std::string check(program::Backend& backend, Precision precision, const RandomGraph& random,
                   Shapes shapes) {
-  const bool is_fixed = shapes == Shapes::fixed;
-  const size_t chosen = is_fixed ? random.graph.size() / 2 % random.sizes.size() : 0;
-  const ir::Graph open = passes::optimize(random.graph);
-  const ir::Sizes& typical = random.sizes[chosen];
-  const auto executable = backend.compile(
-      is_fixed ? passes::specialize(open, ir::to_shape(typical)) : open, typical, {});
+  const auto executable = compile(backend, random, shapes);
   const auto workspace = backend.make_workspace();
   for (size_t i = 0; i < random.sizes.size(); ++i) {
     const ir::Sizes& sizes = random.sizes[i];
-    if (is_fixed ? i != chosen : !executable->fits(sizes)) continue;
-    Trial trial(backend, *executable, *workspace, open, sizes, random.inputs[i]);
+    if (shapes == Shapes::fixed ? sizes != executable->program().typical : !executable->fits(sizes))
+      continue;
+    Trial trial(backend, *executable, *workspace, random.graph, sizes, random.inputs[i]);
     const Literals first = trial.run(0xFF);
     std::string fault =
         difference(first, reference::evaluate(random.graph, random.inputs[i]), precision);
@@ -92,15 +101,13 @@ class RandomGraphs : public ::testing::TestWithParam<int> {
       const cuda::Options options{.precision = precision,
                                   .target = target.empty() ? "sm_90a" : target};
       expect_no_fault(kShards, [&](const RandomGraph& random) {
-        cuda::make_backend(options)->compile(passes::optimize(random.graph), random.sizes[0], {});
+        compile(*cuda::make_backend(options), random, either(random));
         return std::string();
       });
       GTEST_SKIP() << "no GPU; the kernels compile for " << options.target;
     }
     expect_no_fault(2 * kShards, [&](const RandomGraph& random) {
-      // Compiling takes nearly all the time, so each graph gets one executable.
-      return check(*cuda::make_backend({0, precision, target}), precision, random,
-                   random.graph.size() % 2 == 0 ? Shapes::open : Shapes::fixed);
+      return check(*cuda::make_backend({0, precision, target}), precision, random, either(random));
     });
   }
 };
