@@ -96,10 +96,15 @@ void offer_gate(const Site& site, Choices& choices) {
   if (stages.size() != 3 || stages[0].as<ir::Reduce>() == nullptr) return;
   const std::optional<WeightedProduct> first = WeightedProduct::of(site, stages[1]);
   const std::optional<WeightedProduct> second = WeightedProduct::of(site, stages[2]);
+  // A chain of products after a norm has the same stages, but only its epilogue reads the sums.
+  const auto is_handed_on = [&](const WeightedProduct& product) {
+    const program::Access* input = product.input().plain();
+    return input != nullptr && site.buffer(*input).kind == program::Buffer::Kind::internal;
+  };
   if (!first || !second || first->conv != nullptr || second->conv != nullptr ||
       !first->arithmetic.is_half() || first->rows != stages[0].operands[0].shape[0] ||
-      first->rows != second->rows || first->columns > 256 ||
-      site.buffer(*second->input().plain()).kind != program::Buffer::Kind::internal) {
+      first->rows != second->rows || first->columns > 256 || !is_handed_on(*first) ||
+      !is_handed_on(*second)) {
     return;
   }
   Problem problem{*first, *second, first->channels > 256 ? 16 : 8, 1, false};
