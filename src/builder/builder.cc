@@ -92,6 +92,27 @@ struct Builder::State {
   /// What was known before each block that is still open.
   std::vector<Knowledge> outer;
 
+  /// The elements that large results may still take. It keeps a small model from filling the memory
+  /// with constants. What isn't folded now may be by the next rewrite, or is computed at each run.
+  int64_t allowance = int64_t{1} << 24;
+
+  static int64_t count_if_large(const Draft& draft) {
+    constexpr int64_t kLarge = 1 << 14;
+    const int64_t count = product(draft.type.shape).value();
+    return count >= kLarge ? count : 0;
+  }
+
+  bool may_fold(const Draft& draft) const {
+    return is_view(draft.op) || count_if_large(draft) <= allowance;
+  }
+
+  void account(const Draft& draft, Value folded) {
+    constexpr int64_t kCopiesOfWeights = 16;
+    if (folded && !is_view(draft.op)) allowance -= count_if_large(draft);
+    if (depth == 1 && std::holds_alternative<Constant>(draft.op))
+      allowance += kCopiesOfWeights * product(draft.type.shape).value();
+  }
+
   void follow(const Op& control) {
     for (const int symbol : symbols_defined(control)) known.late_symbols.insert(symbol);
     if (std::holds_alternative<Repeat>(control)) outer.push_back(known);
@@ -202,7 +223,8 @@ Value Builder::add(Op op, std::span<const Value> operands) {
   }
   if (const Value simpler = state_->depth < kMaxDepth ? simplified(draft) : Value()) return simpler;
   if (std::ranges::all_of(operands, [&](Value x) { return is_constant(x); }) && is_static(op)) {
-    const Value folded = fold(draft);
+    const Value folded = state_->may_fold(draft) ? fold(draft) : Value();
+    state_->account(draft, folded);
     return folded ? folded : state_->keep(draft, true, std::nullopt);
   }
   std::optional<Elements> elements = state_->elements_of(draft);

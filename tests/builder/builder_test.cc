@@ -31,6 +31,14 @@ TEST_F(Building, RepeatsAndIdentitiesAddNothing) {
   EXPECT_NE(x_ * 0, broadcast(scalar_like(x_, 0), x_.shape())) << "a NaN must stay";
 }
 
+TEST_F(Building, ASmallModelFoldsOnlySoManyLargeConstants) {
+  Value y = cast(iota(net_, 1 << 21), DataType::float32);
+  EXPECT_NE(y.as<Constant>(), nullptr);
+  for (int i = 0; i < 10; ++i) y = y + 1;
+  EXPECT_EQ(y.as<Constant>(), nullptr);
+  EXPECT_EQ(net_.literal(y)->as<float>()[5], 15);
+}
+
 TEST_F(Building, ViewsCompose) {
   EXPECT_EQ(move_axis(move_axis(x_, 0, 2), 2, 0), x_);
   EXPECT_EQ(reshape(reshape(x_, {n_ * m_ * 8}), x_.shape()), x_);
