@@ -10,7 +10,10 @@ namespace {
 /// wins.
 Value overwritten(Value data, Value indices, Value updates) {
   const Value last = scatter(Combine::max, coordinate(indices, 0), indices, data.dim(0));
-  const Value rows = gather(pad_axis(updates, 0, 1, 0, 0.0), maximum(last, -1.0) + 1.0, 0);
+  // Rows without an update look one up too, so if there may be none a copy must add one.
+  const bool has_some = data.builder().proves_at_most(1, updates.dim(0));
+  const Value rows =
+      gather(has_some ? updates : pad_axis(updates, 0, 0, 1, 0.0), maximum(last, 0.0), 0);
   return select(unsqueeze(last >= 0.0, 1), rows, data);
 }
 
