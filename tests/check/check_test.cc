@@ -128,6 +128,20 @@ TEST(SelfCheck, OnTheCpuShrinksALargeShape) {
   EXPECT_THAT(log, ::testing::Not(::testing::HasSubstr("too large")));
 }
 
+TEST(SelfCheck, CoversAModelWhoseDataDecidesASize) {
+  Network net;
+  const Dim count = net.measure(net.integers({}, DataType::int64, 0, 9));
+  net.output("y", linear(broadcast(net.normal({1, 8}), {count, 8}) +
+                             unsqueeze(cast(iota(net, count), DataType::float32), 1),
+                         8));
+  const Model model = engine::make_model(net.finish());
+  ASSERT_TRUE(has_control(model.state().graph));
+  std::string phases;
+  build(model,
+        {.device = "cpu", .progress = [&](std::string_view phase, auto...) { phases += phase; }});
+  EXPECT_THAT(phases, ::testing::HasSubstr("checking"));
+}
+
 TEST(SelfCheck, RaisesNoFalseAlarmOnRandomGraphs) {
   const std::string fault = find_fault(100, [](const RandomGraph& random) {
     for (const Precision precision : {Precision::fp32, Precision::bf16}) {

@@ -5,13 +5,14 @@
 #include "base/log.h"
 #include "check/tools/emulation.h"
 #include "cuda/backend.h"
+#include "engine/check/ranges.h"
 #include "engine/model_state.h"
 #include "engine/tensors.h"
 #include "flow/perform.h"
 #include "stoker/engine.h"
 #include "support/compare.h"
 #include "support/errors.h"
-#include "support/network.h"
+#include "support/random_graph.h"
 
 namespace stoker::testing {
 namespace {
@@ -35,6 +36,10 @@ ir::Literal scaled(const ir::Literal& x, double factor) {
   Floats values = x.floats();
   for (double& value : values) value *= factor;
   return ir::Literal::from_floats(x.type, x.shape, values);
+}
+
+bool is_finite(const ir::Literal& x) {
+  return std::ranges::all_of(x.floats(), [](double value) { return std::isfinite(value); });
 }
 
 NamedTensors named(const ir::Graph& graph, const Literals& inputs) {
@@ -77,8 +82,7 @@ class Fp16 : public ::testing::TestWithParam<std::string> {
     if (on_gpu()) {
       EXPECT_ERROR(run(engine, inputs), words);
     } else {
-      EXPECT_FALSE(std::ranges::all_of(run(engine, inputs).floats(),
-                                       [](double x) { return std::isfinite(x); }));
+      EXPECT_FALSE(is_finite(run(engine, inputs)));
     }
   }
 
@@ -255,6 +259,31 @@ TEST_P(Fp16, InfinitiesAndLargeValuesThatFitAreNoOverflow) {
   net.output("y", reduce(Combine::min, product + offset, {0}));
   const Literals inputs{net.draw_inputs({})[0], tiled({8, 32}, {-INFINITY, 6e4, -6e4, 6e4})};
   expect_right(build_of(net.finish()), inputs);
+}
+
+TEST(Ranges, KeepRandomGraphsFiniteOnHugeInputs) {
+  set_log_sink([](auto...) {});
+  const auto are_finite = [](const Literals& tensors) {
+    return std::ranges::all_of(tensors, is_finite);
+  };
+  int rescued = 0;
+  const std::string fault = find_fault(100, [&](const RandomGraph& random) {
+    ir::Graph graph = random.graph;
+    for (ir::Node& node : graph.nodes) {
+      node.origins = {static_cast<int>(graph.origins.size())};
+      graph.origins.emplace_back();
+    }
+    Literals huge = random.inputs[0];
+    for (ir::Literal& x : huge) x = x.type == DataType::float32 ? scaled(x, 1e5) : x;
+    if (!are_finite(flow::evaluate(graph, huge)) || are_finite(emulate_fp16(graph, huge)))
+      return "";
+    ++rescued;
+    const ir::Graph marked = engine::with_wide_origins(graph, {&huge, 1}, 1);
+    return are_finite(emulate_fp16(marked, huge)) ? "" : "an output is not finite";
+  });
+  set_log_sink({});
+  EXPECT_EQ(fault, "");
+  EXPECT_GT(rescued, 0);
 }
 
 TEST(Samples, AreTakenRowByRowIfTheModelFixesItsBatch) {

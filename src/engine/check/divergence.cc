@@ -107,6 +107,14 @@ class Search {
     return relative_error(actual, defined) <= tolerance_ + kMargin * sensitivity;
   }
 
+  bool follows_a_jump(NodeId node) const {
+    const std::vector<bool> ancestors = ancestry(graph_, node);
+    for (NodeId id = 0; id < node; ++id) {
+      if (ancestors[id] && jumps(graph_, graph_[id])) return true;
+    }
+    return false;
+  }
+
   bool is_off(const ir::Literal& actual, const ir::Literal& expected) const {
     return relative_error(actual, expected) > tolerance_;
   }
@@ -154,14 +162,6 @@ class Search {
           std::ranges::any_of(graph_[id].inputs, [&](NodeId input) { return varying[input]; });
     }
     return varying;
-  }
-
-  bool follows_a_jump(NodeId node) const {
-    const std::vector<bool> ancestors = ancestry(graph_, node);
-    for (NodeId id = 0; id < node; ++id) {
-      if (ancestors[id] && jumps(graph_, graph_[id])) return true;
-    }
-    return false;
   }
 
   /// An operand as the engine might have had it: off by as much again, and within FP16's range.
@@ -222,8 +222,11 @@ std::optional<Divergence> find_divergence(const Comparison& comparison, const Li
   std::optional<Divergence> first;
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (!search.is_off(outputs[i], expected[i])) continue;
-    const auto [finding, operands] =
-        search.trace({comparison.graph.outputs[i].node, outputs[i], expected[i]});
+    const NodeId node = comparison.graph.outputs[i].node;
+    const bool is_chosen =
+        jumps(comparison.graph, comparison.graph[node]) || search.follows_a_jump(node);
+    if (is_chosen && !comparison.traces_choices) continue;
+    const auto [finding, operands] = search.trace({node, outputs[i], expected[i]});
     Divergence divergence = describe(comparison, finding);
     divergence.is_rounding = search.is_rounding(finding, operands);
     if (!divergence.is_rounding) return divergence;

@@ -15,6 +15,8 @@ struct Comparison {
   Evaluate oracle;
   /// The executable that gave the outputs in question.
   const program::Executable& executable;
+  /// Whether to trace an output that follows a discrete choice, which a near tie often flips.
+  bool traces_choices = true;
 };
 
 /// The largest error that the engine's precision and the graph's types make likely.

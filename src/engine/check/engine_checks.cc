@@ -10,8 +10,8 @@ namespace stoker {
 namespace engine {
 namespace {
 
-Comparison compare(const Engine::State& engine, const program::Executable& executable,
-                   const Pins& pins, Evaluate oracle) {
+Comparison compare(const Engine::State& engine, const ir::Graph& graph,
+                   const program::Executable& executable, const Pins& pins, Evaluate oracle) {
   const auto run_part = [&engine, pins](const ir::Graph& part, const Literals& inputs) {
     const ir::Sizes sizes = sizes_of(part, inputs);
     const std::lock_guard lock(*engine.device.compiling);
@@ -19,7 +19,7 @@ Comparison compare(const Engine::State& engine, const program::Executable& execu
     const auto compiled = backend.compile(optimized_for(part, pins), sizes, {});
     return run_once(backend, *compiled, part, sizes, inputs);
   };
-  return {engine.graph(), engine.recipe.precision, run_part, std::move(oracle), executable};
+  return {graph, engine.recipe.precision, run_part, std::move(oracle), executable};
 }
 
 /// The same for the executable that these sizes would run on.
@@ -29,7 +29,7 @@ Comparison compare(const Engine::State& engine, const ir::Sizes& sizes, Evaluate
   for (const Executables::Entry& entry : engine.executables.built()) {
     if (entry.executable.get() == &executable) pins = entry.pins;
   }
-  return compare(engine, executable, pins, std::move(oracle));
+  return compare(engine, engine.graph(), executable, pins, std::move(oracle));
 }
 
 /// Sizes that fill no tile, on the axes that stay open.
@@ -71,6 +71,54 @@ std::vector<Literals> rows_of(const Literals& sample) {
   return each;
 }
 
+bool check_whole(const Engine::State& engine, std::span<const Literals> samples,
+                 const Evaluate& oracle) {
+  const program::Backend& backend = *engine.device.backend;
+  const std::span entries = engine.executables.built();
+  const ir::Sizes sampled = samples.empty() ? ir::Sizes() : sizes_of(engine.graph(), samples[0]);
+  bool passed =
+      samples.empty() || check_build(compare(engine, sampled, oracle), backend, samples[0]);
+  for (size_t i = 0; i < entries.size(); ++i) {
+    const auto small = engine.device.is_cpu() ? stand_in_for(engine, entries[i]) : std::nullopt;
+    const Executables::Entry& entry = small ? *small : entries[i];
+    const auto& [pins, typical, executable] = entry;
+    const Comparison comparison = compare(engine, engine.graph(), *executable, pins, oracle);
+    if (samples.empty() || sampled != typical) passed &= check_build(comparison, backend, typical);
+    const ir::Sizes odd = odd_sizes(entry);
+    if (i == 0 && odd != typical && is_valid(engine.graph(), odd) && executable->fits(odd)) {
+      passed &= check_build(comparison, backend, odd);
+    }
+  }
+  return passed;
+}
+
+/// A piece for the oracle, which can't tell the sizes from its inputs' shapes.
+std::optional<ir::Graph> fixed_at(const ir::Graph& piece, const ir::Sizes& sizes) {
+  try {
+    return passes::specialize(piece, ir::to_shape(sizes));
+  } catch (const Error&) {
+    return std::nullopt;  // A guessed size may put an index out of range.
+  }
+}
+
+/// Each on made-up inputs of its own, at the sizes that it was compiled for.
+bool check_pieces(const Engine::State& engine, const Evaluate& oracle) {
+  const ir::Sizes& typical = engine.ranges.front().opt;
+  const Pieces& pieces = engine.pieces->for_sizes(typical);
+  bool passed = true;
+  for (const auto& [kind, piece, partner] : pieces.script().instructions) {
+    if (kind != flow::Instruction::Kind::run) continue;
+    const std::optional<ir::Sizes> sizes = pieces.guess(piece, typical);
+    const auto fixed = sizes ? fixed_at(pieces.script().pieces[piece].graph, *sizes) : std::nullopt;
+    if (!fixed) continue;
+    Comparison comparison = compare(engine, *fixed, pieces.executable(piece, *sizes),
+                                    Pins(sizes->size(), kOpen), oracle);
+    comparison.traces_choices = false;  // Bisecting would slow nearly every detector's build.
+    passed &= check_build(comparison, *engine.device.backend, *sizes);
+  }
+  return passed;
+}
+
 }  // namespace
 
 std::vector<Literals> sample_literals(const Recipe& recipe, std::span<const NamedTensors> samples) {
@@ -90,30 +138,16 @@ std::vector<Literals> sample_literals(const Recipe& recipe, std::span<const Name
 
 void check_engine(const Engine::State& engine, std::span<const Literals> samples, int threads,
                   const Progress& progress) {
-  const std::span entries = engine.executables.built();
-  if (engine.pieces || !engine.device.is_present()) return;
+  if (!engine.device.is_present()) return;
   const program::Backend& backend = *engine.device.backend;
   const std::string name = name_of_check(engine) + (samples.empty() ? "" : fingerprint(samples[0]));
   if (backend.has_passed(name)) return;
 
   const Evaluate oracle = plain_evaluation(threads);
-  const ir::Sizes sampled = samples.empty() ? ir::Sizes() : sizes_of(engine.graph(), samples[0]);
-  bool passed =
-      samples.empty() || check_build(compare(engine, sampled, oracle), backend, samples[0]);
-  for (size_t i = 0; i < entries.size(); ++i) {
-    if (progress) progress("checking", i, entries.size());
-    const auto small = engine.device.is_cpu() ? stand_in_for(engine, entries[i]) : std::nullopt;
-    const Executables::Entry& entry = small ? *small : entries[i];
-    const auto& [pins, typical, executable] = entry;
-    const Comparison comparison = compare(engine, *executable, pins, oracle);
-    if (samples.empty() || sampled != typical) passed &= check_build(comparison, backend, typical);
-    const ir::Sizes odd = odd_sizes(entry);
-    if (i == 0 && odd != typical && is_valid(engine.graph(), odd) && executable->fits(odd)) {
-      passed &= check_build(comparison, backend, odd);
-    }
-  }
-  if (passed) backend.record_pass(name);
-  if (progress) progress("checking", entries.size(), entries.size());
+  if (progress) progress("checking", 0, 1);
+  if (engine.pieces ? check_pieces(engine, oracle) : check_whole(engine, samples, oracle))
+    backend.record_pass(name);
+  if (progress) progress("checking", 1, 1);
 }
 
 }  // namespace engine

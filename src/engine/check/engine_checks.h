@@ -9,9 +9,9 @@ namespace stoker::engine {
 /// on a wrong name, type or shape.
 std::vector<Literals> sample_literals(const Recipe& recipe, std::span<const NamedTensors> samples);
 
-/// Checks each executable at the sizes that it is tuned for, and the first also at smaller, odd
-/// ones, and on the first of any samples. An engine with control nodes, or for a GPU that isn't
-/// here, is left unchecked.
+/// Checks each executable at the sizes that it is tuned for, the first also at smaller, odd ones,
+/// and one on the first of any samples. With control nodes, it checks each piece by itself. An
+/// engine for a GPU that isn't here is left unchecked.
 void check_engine(const Engine::State& engine, std::span<const Literals> samples, int threads,
                   const Progress& progress);
 

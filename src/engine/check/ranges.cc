@@ -137,11 +137,12 @@ class Analysis {
   void observe_made_up() {
     try {
       const ir::Sizes sizes = size_range(graph_, {}).opt;
-      if (has_large_port(graph_, graph_.inputs, sizes)) fail("The inputs are too large.");
+      if (has_large_port(graph_, graph_.inputs, sizes)) fail("they would be too large");
       observe(plausible_inputs(graph_, sizes), true);
     } catch (const Error& error) {
       log(Severity::info,
-          "Made-up inputs may not show all that is too large for FP16. {} Give samples.",
+          "Give samples, or the build may miss tensors too large for FP16. Made-up inputs failed: "
+          "{}",
           error.what());
     }
   }
@@ -161,7 +162,7 @@ class Analysis {
     }
     if (++runs_ > kMostPieceRuns || spent_.operations > kMostOperations ||
         spent_.bytes > kMostBytes)
-      fail("The model takes too long on them.");
+      fail("the model takes too long on them");
   }
 
   const ir::Graph& graph_;
