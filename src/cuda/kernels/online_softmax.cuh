@@ -177,7 +177,8 @@ class OnlineSoftmax {
   DEVICE void finish(const P& p) const {
     UNROLL for (int half = 0; half < 2; ++half) {
       const float total = across_threads<combine::sum, 4>(Pack<float, 1>{total_[half]})[0];
-      const float scale = P::kZeroesMaskedRows && total == 0.0F ? 0.0F : __frcp_rn(total);
+      const float scale =
+          (P::kZeroesMaskedRows || p.keys == 0) && total == 0.0F ? 0.0F : __frcp_rn(total);
       const int query = query_ + 8 * half;
       UNROLL for (int group = 0; group < ceil_div(P::kValueSize, 32); ++group) {
         Pack<float, 8> values = results_of(sums[group / 2], group % 2, half);

@@ -86,9 +86,4 @@ DEVICE void product_wgmma(const P& p) {
     if constexpr (kMovesRegisters) take_registers<232>();
     consume<In, Finish>(p, pipeline, warp);
   }
-  if constexpr (P::kPair) {  // The other block may still be releasing stages here.
-    __syncwarp();
-    cluster_arrive();
-    cluster_wait();
-  }
 }

@@ -215,4 +215,8 @@ DEVICE void feed(const P& p, const Pipeline<P>& pipeline) {
       }
     }
   }
+  if constexpr (P::kPair) {  // The other block's releases must land while this one is still there.
+    for (int i = 0; i < p.stages; ++i, ring.advance(p.stages))
+      pipeline.empty()[ring.slot].wait(ring.parity ^ 1);
+  }
 }
