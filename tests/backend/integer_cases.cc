@@ -152,10 +152,11 @@ Cases integer_cases() {
       {"int8_stem",
        [](Network& net) -> Outputs {
          const Value image = move_axis(net.integers({2, 3, 32, 36}, float32, -1, 1), 1, -1);
-         const Value y =
-             convolved(image, whole(net, {64, 7, 7, 3}, float32) / 16, {.size = 7, .stride = 2});
+         // The sums may be stored in BF16 before the pool, so they must be small whole numbers.
+         const Value y = convolved(image, clip(whole(net, {64, 7, 7, 3}, float32), -1, 1),
+                                   {.size = 7, .stride = 2});
          const Value pooled = pool(Combine::max, relu(y), {.size = 3, .stride = 2});
-         return {to_codes(layer(to_codes(pooled * 2, uint8), 64), uint8)};
+         return {to_codes(layer(to_codes(pooled * 6.5, uint8), 64), uint8)};
        }},
   };
 }
