@@ -140,6 +140,13 @@ Cases attention_cases() {
          return {attend(q, q, q, reshape(tiled, {batch * 4, 3, 49, 49}))};
        },
        {{3}, {1}}},
+      {"attention_strided_bias",
+       [](Network& net) -> Outputs {
+         const Value x = net.normal({2, 37, 16});
+         const Value by_key = slice(net.weights({38}), 0, 1, 37);
+         return {self_attention(x, 3, 32, transpose(net.weights({37, 37, 3}), {2, 0, 1})),
+                 self_attention(x, 1, 40, by_key)};
+       }},
       {"attention_key_mask",
        [](Network& net) -> Outputs {
          const Value x = net.normal({2, 100, 16});

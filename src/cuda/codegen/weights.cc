@@ -114,7 +114,9 @@ Bytes Weights::dense() const {
 }
 
 Bytes Weights::pack() const {
-  if (shape.size() == 1 && type == source.type && pitch == source.count()) return source.bytes;
+  if (shape == std::vector{source.count()} && strides[0] == 1 && type == source.type &&
+      pitch == shape[0])
+    return source.bytes;
   const Bytes view = dense();
   const size_t size = size_of(type);
   const size_t bytes = rows * pitch * size;

@@ -14,8 +14,10 @@ class AttendingFinish {
         is_real_(corner.x < p.rows),
         batch_(is_real_ ? corner.x / P::kRowStep : 0),
         head_(corner.y / P::kColumnStep),
-        thread_(thread) {
+        thread_(thread),
+        softmax_(batch_, head_, thread / 32 * 16) {
     mask_.fetch(p, batch_, head_, 0);
+    if constexpr (kFetchesEarly) softmax_.fetch_bias(p, 0);
   }
 
   DEVICE void run(const P& p, Stages<P>& stages, const float (&sums)[1][P::kTileN / 2],
@@ -35,19 +37,21 @@ class AttendingFinish {
     wait_at(1, kThreads);
 
     const uint32 base = stages.pipeline.base;
-    OnlineSoftmax<Bias, Out, P::kKeys, 64, P> softmax(batch_, head_, thread_ / 32 * 16);
-    softmax.fetch_bias(p, 0);
+    if constexpr (!kFetchesEarly) softmax_.fetch_bias(p, 0);
     float scores[P::kKeys / 2];
     multiply_keys<P, P::kTileM>(scores, base + slab(0) + thread_ / 128 * 64 * 128, base + slab(1));
     const bool is_unbiased = mask_.judge(p, true) == KeyMask<Bias, P>::Tile::unbiased;
-    softmax.absorb(p, 0, scores, is_unbiased);
-    multiply_values<P>(softmax, scores, base + slab(2));
-    if (is_real_) softmax.finish(p);
+    softmax_.absorb(p, 0, scores, is_unbiased);
+    multiply_values<P>(softmax_, scores, base + slab(2));
+    if (is_real_) softmax_.finish(p);
     if (!is_last) wait_at(1, kThreads);
   }
 
  private:
   static constexpr int kThreads = 128 * P::kGroups;
+
+  /// Whether the bias fits in registers beside the product's sums.
+  static constexpr bool kFetchesEarly = P::kKeys + P::kTileN <= 192;
 
   static DEVICE int slab(int slice) { return Pipeline<P>::kInboxOffset + slice * P::kTileM * 128; }
 
@@ -56,4 +60,5 @@ class AttendingFinish {
   /// The second block of a pair may have no sequence.
   bool is_real_;
   int batch_, head_, thread_;
+  OnlineSoftmax<Bias, Out, P::kKeys, 64, P> softmax_;
 };

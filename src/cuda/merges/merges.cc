@@ -20,6 +20,7 @@ void merge_steps(const Settings& settings, program::Program& program) {
       {"norm", fold_norm},
       {"gated", merge_gated_products, 2},
       {"causal", drop_causal_mask},
+      {"bias", align_bias},
       {"sequel", merge_sequel, 2},
       {"bundle", bundle_pointwise},
       {"split", split_sum},

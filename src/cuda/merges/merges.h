@@ -37,6 +37,10 @@ void merge_gated_products(Editor& editor, int index);
 /// Attention with a constant causal mask reads no mask, and skips the keys that it hides.
 void drop_causal_mask(Editor& editor, int index);
 
+/// Attention's constant bias is laid out as kernels read it, a pair of keys at a time. An odd
+/// number of keys gets one more.
+void align_bias(Editor& editor, int index);
+
 /// A product's block goes on to the attention or the next product that takes its results, where the
 /// costs say that is quicker. That step may also write moments.
 void merge_sequel(Editor& editor, int index);
