@@ -261,6 +261,18 @@ TEST_P(Fp16, InfinitiesAndLargeValuesThatFitAreNoOverflow) {
   expect_right(build_of(net.finish()), inputs);
 }
 
+TEST_P(Fp16, AnInfinityHidesNoOverflowBesideIt) {
+  Network net;
+  const Value x = net.normal({8, 32});
+  const Value offset = net.normal({8, 32});
+  net.begin_origin({"first", "Layer", "large"});
+  const Value large = linear(x, 32) + offset;
+  net.begin_origin({"second", "Layer", "y"});
+  net.output("y", reduce(Combine::min, large, {0}));
+  const Literals inputs{net.draw_inputs({})[0], tiled({8, 32}, {-INFINITY, 7e4, 0, 0})};
+  expect_overflow(build_of(net.finish()), inputs, "'large'");
+}
+
 TEST(Ranges, KeepRandomGraphsFiniteOnHugeInputs) {
   set_log_sink([](auto...) {});
   const auto are_finite = [](const Literals& tensors) {

@@ -305,14 +305,17 @@ DEVICE void report_if(bool condition, const P& p, Fault fault) {
            p.step * int(Fault::kinds) + int(fault) + 1);
 }
 
-/// Reports if the largest of the values in the first `count` columns is finite, but not in FP16.
+/// Reports a value in the first `count` columns that is finite, but not in FP16.
 template <Fault kFault, Lanes kLanes, class P, class Index, int N>
 DEVICE void check_range(const P& p, Index count, const Pack<float, N>& values, bool is_real) {
-  float largest = fabsf(values[0]);
-  UNROLL for (int i = 1; i < N; ++i) {
-    if (lane_column<kLanes>(i) < count) largest = fmaxf(largest, fabsf(values[i]));
+  // Twice a float's bits leaves out its sign. The range starts at 65,520.
+  constexpr uint32 kStart = 2 * 0x477FF000U, kEnd = 2 * 0x7F800000U;
+  uint32 nearest = ~0U;
+  UNROLL for (int i = 0; i < N; ++i) {
+    if (lane_column<kLanes>(i) < count)
+      nearest = min(nearest, 2 * __float_as_uint(values[i]) - kStart);
   }
-  report_if(is_real & (count > 0) & (largest >= 65520.0F) & (largest < infinity()), p, kFault);
+  report_if(is_real & (nearest < kEnd - kStart), p, kFault);
 }
 
 /// A Gather's index, or 0 with the context's status set if it is out of range.
