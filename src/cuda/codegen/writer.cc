@@ -88,13 +88,16 @@ std::optional<std::string> KernelWriter::staged(const program::Access& access, i
   const std::string offset = integer(std::exchange(*staged_end_, *staged_end_ + bytes));
   const std::string start = address(access.buffer, access.index.offset);
   staging_ += fmt::format(" copy({}, {}, {});", offset, start, integer(bytes));
-  return fmt::format("reinterpret_cast<const {}*>(shared_memory + {})", storage_name(site_.buffer(access).type), offset);
+  return fmt::format("reinterpret_cast<const {}*>(shared_memory + {})",
+                     storage_name(site_.buffer(access).type), offset);
 }
 
 Kernel KernelWriter::finish(std::string_view header, std::string_view call,
                             const Kernel::Grid& grid) {
   constant("kThreads", grid.threads);
-  if (staged_end_) member("DEVICE void stage_weights(auto copy) const { const Params& p = *this;" + staging_ + " }");
+  if (staged_end_)
+    member("DEVICE void stage_weights(auto copy) const { const Params& p = *this;" + staging_ +
+           " }");
 
   kernel_.is_wide = site_.settings.is_wide;
   kernel_.grid = grid;

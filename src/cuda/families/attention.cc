@@ -76,7 +76,7 @@ Kernel generate_wgmma(const Site& site, const AttentionProblem& problem, int gro
   const std::string functors = describe(writer, problem, 64 * groups, keys);
   const Occupancy occupancy(site, problem, groups, keys);
   const Dim key_tiles = ir::ceil_div(problem.keys, keys);
-  
+
   writer.constant("kStages", occupancy.stages);
   // Two buffers of queries are enough while the ring reaches less than two rounds ahead.
   writer.integer(min(occupancy.stages, max(key_tiles, 1) + 1), "stages");
@@ -151,11 +151,14 @@ void offer_attention(const Site& site, Choices& choices) {
         const int64_t resident = Occupancy(site, problem, groups, keys).resident;
         if (resident == 0) continue;
         // Only other warpgroups hide one's latencies, if there is work for them.
-        const int64_t blocks = ceil_div(site.typical(problem.blocks(64 * groups)), site.target().multiprocessors);
-        const auto together = static_cast<double>(groups * std::clamp<int64_t>(blocks, 1, resident));
-        choices.push_back({fmt::format("wgmma attention {}x{}", 64 * groups, keys),
-                           cost(site, problem, 64 * groups, keys) * (blocks > 1 ? 0.6 + 1.2 / together : 1),
-                           [=] { return generate_wgmma(site, problem, groups, keys); }});
+        const int64_t blocks =
+            ceil_div(site.typical(problem.blocks(64 * groups)), site.target().multiprocessors);
+        const auto together =
+            static_cast<double>(groups * std::clamp<int64_t>(blocks, 1, resident));
+        choices.push_back(
+            {fmt::format("wgmma attention {}x{}", 64 * groups, keys),
+             cost(site, problem, 64 * groups, keys) * (blocks > 1 ? 0.6 + 1.2 / together : 1),
+             [=] { return generate_wgmma(site, problem, groups, keys); }});
       }
     }
     return;

@@ -11,7 +11,7 @@ namespace {
 constexpr int64_t kMostChunks = 80;
 
 struct Problem : PooledConv {
-/// Pixels of at most 4 channels go two to 16 bytes where the stride keeps windows aligned.
+  /// Pixels of at most 4 channels go two to 16 bytes where the stride keeps windows aligned.
   int64_t padded_channels, pixel_pitch, row_chunks, weight_pitch;
 
   int64_t depth_steps() const { return ceil_div(window().size[0] * row_chunks, 2); }
@@ -58,7 +58,7 @@ std::optional<Problem> problem_of(const Site& site) {
   std::optional<PooledConv> conv = PooledConv::of(site);
   if (!conv) return std::nullopt;
   Problem problem{std::move(*conv)};
-const ir::Window& window = problem.window();
+  const ir::Window& window = problem.window();
   const bool pairs =
       problem.product.channels <= 4 && window.stride[1] % 2 == 0 && window.dilation[1] == 1;
   problem.padded_channels = pairs ? 4 : round_up(problem.product.channels, 8);
@@ -74,14 +74,14 @@ Kernel generate(const Site& site, const Problem& problem, const Tile& tile) {
   KernelWriter writer(site, KernelWriter::Sizes::baked);
   const WeightedProduct& product = problem.product;
   problem.write(writer);
-for (const int axis : {0, 1}) {
+  for (const int axis : {0, 1}) {
     const std::string letter = axis == 0 ? "Y" : "X";
     writer.constant("kTile" + letter, tile.size[axis]);
     writer.constant("kConv" + letter, tile.conv[axis]);
     writer.constant("kPatch" + letter, tile.patch[axis]);
     writer.divisor(tile.counts[axis], axis == 0 ? "tile_rows" : "row_tiles");
   }
-  
+
   writer.constant("kTileN", tile.columns);
   writer.constant("kBlocks", tile.blocks);
   writer.constant("kPaddedChannels", problem.padded_channels);
@@ -92,7 +92,7 @@ for (const int axis : {0, 1}) {
   const Dim stride =
       min(tile.total,
           std::max<int64_t>(resident * site.target().multiprocessors / tile.column_tiles, 1));
-  
+
   writer.integer(tile.total, "tiles");
   writer.integer(stride, "tile_stride");
   writer.divisor(tile.column_tiles, "column_tiles");
@@ -109,8 +109,9 @@ for (const int axis : {0, 1}) {
       product.arithmetic.operand(product.input(), runs,
                                  static_cast<int>(std::min<int64_t>(problem.padded_channels, 8))));
   Functor out{product.stage->epilogue, runs, 8};
-  if (problem.pooled != nullptr) out.result = handed_term(*product.stage, problem.pooled->operands[0]);
-write_functor(writer, "Out", std::move(out));
+  if (problem.pooled != nullptr)
+    out.result = handed_term(*product.stage, problem.pooled->operands[0]);
+  write_functor(writer, "Out", std::move(out));
   return writer.finish("conv_patch.cuh",
                        fmt::format("PatchConv<In, Out, {}, Params>::run(p)",
                                    problem.pooled != nullptr ? "Pooled" : "None"),

@@ -13,7 +13,8 @@ std::optional<PooledConv> PooledConv::of(const Site& site) {
       !product->arithmetic.is_half() || product->taps == 1) {
     return std::nullopt;
   }
-  if (pool == nullptr) return PooledConv{std::move(*product), nullptr, {{1, 1}, {1, 1}, {1, 1}, {0, 0}, {0, 0}}};
+  if (pool == nullptr)
+    return PooledConv{std::move(*product), nullptr, {{1, 1}, {1, 1}, {1, 1}, {0, 0}, {0, 0}}};
   if (pool->combine != ir::Combine::max || !ir::is_static(pool->window.before) ||
       pool->window.dilation != std::vector<int64_t>{1, 1}) {
     return std::nullopt;

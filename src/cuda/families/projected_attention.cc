@@ -60,19 +60,20 @@ void offer_projected_attention(const Site& site, Choices& choices) {
       0)
     return;
   const auto keys = static_cast<int>(std::max<int64_t>(round_up(heads->rows, 16), 32));
-  problem->sequel = {.name = "attending",
-                     .header = "wgmma_attend.cuh",
-                     .write =
-                         [=](KernelWriter& writer) {
-                           return fmt::format("AttendingFinish<Out, {}, Params>",
-                                              attention.write(writer, keys));
-                         },
-                     .columns = 3 * attention.key_size,
-                     .registers = 32 + (attention.has_row_bias() ? keys : keys / 2),
-                     .row_bytes = int64_t{3} * 128,
-                     .staged_bytes = staged_bytes(site, stages.back().epilogue) + (attention.is_biased() ? staged_bytes(site, stages.back().operands[3]) : 0),
- .cost = 600.0 + 8 * keys,
-                     .heads = heads};
+  problem->sequel = {
+      .name = "attending",
+      .header = "wgmma_attend.cuh",
+      .write =
+          [=](KernelWriter& writer) {
+            return fmt::format("AttendingFinish<Out, {}, Params>", attention.write(writer, keys));
+          },
+      .columns = 3 * attention.key_size,
+      .registers = 32 + (attention.has_row_bias() ? keys : keys / 2),
+      .row_bytes = int64_t{3} * 128,
+      .staged_bytes = staged_bytes(site, stages.back().epilogue) +
+                      (attention.is_biased() ? staged_bytes(site, stages.back().operands[3]) : 0),
+      .cost = 600.0 + 8 * keys,
+      .heads = heads};
   offer_wgmma(site, *problem, choices);
 }
 

@@ -71,15 +71,14 @@ struct AttentionRing {
 
 /// Adds one stage's keys and values to a warpgroup's sums.
 template <class P, class Softmax>
-DEVICE void attend(const P& p, const AttentionRing<P>& ring, Softmax& softmax, 
-                   uint32 queries, int first_key, int slot, int parity, bool has_queries,
-                   bool is_unbiased) {
+DEVICE void attend(const P& p, const AttentionRing<P>& ring, Softmax& softmax, uint32 queries,
+                   int first_key, int slot, int parity, bool has_queries, bool is_unbiased) {
   softmax.fetch_bias(p, first_key);
   ring.has_keys()[slot].wait(parity);
   float scores[P::kKeys / 2];
   multiply_keys<P, AttentionRing<P>::kQueries>(scores, queries, ring.keys(slot));
   if (has_queries) softmax.absorb(p, first_key, scores, is_unbiased);
-ring.has_values()[slot].wait(parity);
+  ring.has_values()[slot].wait(parity);
   multiply_values<P>(softmax, scores, ring.values(slot));
 }
 
@@ -106,7 +105,7 @@ DEVICE void attention_wgmma(const P& p) {
     mask.fetch(p, item.batch, item.head, tile * kKeys);
   };
   if (p.keys > 0) fetch_mask(0, 0);
-  
+
   int number = 0, slot = 0, parity = 0;
 #pragma unroll 1
   for (int round = 0; blockIdx.x + round * gridDim.x < p.items; ++round) {
@@ -124,10 +123,9 @@ DEVICE void attention_wgmma(const P& p) {
       }
       if (kind != Mask::Tile::hidden &&
           (!P::kCausal || tile * kKeys < keys_seen(p, first_query + warp / 4 * 64 + 63))) {
-        attend(p, ring, softmax, ring.queries(round) + warp / 4 * 64 * 128, tile * kKeys,
-               slot, parity, has_queries, kind == Mask::Tile::unbiased);
+        attend(p, ring, softmax, ring.queries(round) + warp / 4 * 64 * 128, tile * kKeys, slot,
+               parity, has_queries, kind == Mask::Tile::unbiased);
       } else {
-        
         ring.has_keys()[slot].wait(parity);
         ring.has_values()[slot].wait(parity);
       }
@@ -136,5 +134,4 @@ DEVICE void attention_wgmma(const P& p) {
     }
     if (has_queries) softmax.finish(p);
   }
-  
 }

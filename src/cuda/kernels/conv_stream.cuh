@@ -1,8 +1,9 @@
 // A convolution of stride 2 over at most 4 channels, and the max pool after it, on Hopper.
 //
 // Two pixels fill 16 bytes, so neighbouring windows start 16 bytes apart, and a row of input is
-// already a tile as wgmma reads it. The weights are the left operand, and stay in registers. A block
-// goes down a strip of the image with a ring of input rows, and pools down the rows in registers.
+// already a tile as wgmma reads it. The weights are the left operand, and stay in registers. A
+// block goes down a strip of the image with a ring of input rows, and pools down the rows in
+// registers.
 #pragma once
 
 #include "fragments.cuh"
@@ -17,7 +18,8 @@ class StreamConv {
     begin_step(p);
     StreamConv conv(p);
     // What lies past a row's pixels must not seem to overflow.
-    for (int i = threadIdx.x * 16; i < 2 * kRingBytes; i += 128 * 16) write(shared_memory + i, uint4{});
+    for (int i = threadIdx.x * 16; i < 2 * kRingBytes; i += 128 * 16)
+      write(shared_memory + i, uint4{});
     __syncthreads();
     wait_for_inputs(p);
     Rows first[P::kLead + 1];
@@ -45,8 +47,8 @@ class StreamConv {
       conv.transpose(most, y);
       publish_stores();
       __syncthreads();
-      }
- conv.pool(count - 1);
+    }
+    conv.pool(count - 1);
   }
 
  private:
@@ -56,16 +58,18 @@ class StreamConv {
   using Row = Pack<uint32, P::kPixels / 4>;
 
   /// Whether pooling windows share a row, and the rows of input that each window adds.
-  static constexpr int kShared = P::kPoolY - P::kPoolStrideY, kNewRows = P::kPoolStrideY * P::kStrideY;
+  static constexpr int kShared = P::kPoolY - P::kPoolStrideY,
+                       kNewRows = P::kPoolStrideY * P::kStrideY;
   /// The ring's first batch has this many rows that no window reaches.
-  static constexpr int kSpareRows = (P::kLead + 1) * kNewRows - (P::kPoolY - 1) * P::kStrideY - P::kSizeY;
+  static constexpr int kSpareRows =
+      (P::kLead + 1) * kNewRows - (P::kPoolY - 1) * P::kStrideY - P::kSizeY;
   static constexpr int kSteps = P::kSizeY * P::kRowSteps, kResultPitch = 144;
   static constexpr int kItems = kNewRows * P::kInputPixels, kBatch = ceil_div(kItems, 128);
 
   /// The ring is there twice, so that a window's rows don't wrap around.
- static constexpr int kRingBytes = P::kRingRows * P::kRowPitch;
+  static constexpr int kRingBytes = P::kRingRows * P::kRowPitch;
 
- struct Rows {
+  struct Rows {
     typename In::Fetched fetched[kBatch];
   };
 
@@ -75,8 +79,8 @@ class StreamConv {
     top_ = peel(image_, p.bands) * p.band;
     const int channel = channel_ + threadIdx.x / 32 * 16 + threadIdx.x % 32 / 4;
     UNROLL for (int i = 0; i < 2 * ceil_div(kSteps, 2); ++i) {
-      weights_[i] = read<Pack<uint32, 4>, true>(p.weights + (channel + i % 2 * 8) * P::kWeightPitch +
-                                                i / 2 * 32 + threadIdx.x % 4 * 8);
+      weights_[i] = read<Pack<uint32, 4>, true>(
+          p.weights + (channel + i % 2 * 8) * P::kWeightPitch + i / 2 * 32 + threadIdx.x % 4 * 8);
     }
     UNROLL for (int half = 0; half < 2; ++half) {
       at_[half] = {smaller<int>(channel + 8 * half, p.columns - 1), 0};
@@ -94,7 +98,8 @@ class StreamConv {
   }
 
   DEVICE bool locate(int batch, uint32 item, typename In::At& at) const {
-    const int y = first_y() * P::kStrideY - p_.before_y - kSpareRows + batch * kNewRows + item / P::kInputPixels;
+    const int y = first_y() * P::kStrideY - p_.before_y - kSpareRows + batch * kNewRows +
+                  item / P::kInputPixels;
     const int x = first_x() * 2 - p_.before_x + item % P::kInputPixels;
     at = {image_, y, x, 0};
     return item < kItems && uint32(y) < uint32(p_.in_height) && uint32(x) < uint32(p_.in_width);
@@ -114,7 +119,8 @@ class StreamConv {
       Raw<Operand, 4> pixel = {};
       if (locate(batch, item, at)) pixel = pixel.from(In::apply(p_, at, rows.fetched[i]));
       if (item >= kItems) continue;
-      char* const place = shared_memory + ring_offset(batch * kNewRows + item / P::kInputPixels) + item % P::kInputPixels * 8;
+      char* const place = shared_memory + ring_offset(batch * kNewRows + item / P::kInputPixels) +
+                          item % P::kInputPixels * 8;
       write(place, pixel), write(place + kRingBytes, pixel);
     }
   }
@@ -123,19 +129,23 @@ class StreamConv {
   /// the tensor cores work.
   DEVICE Row convolve(int y, auto meanwhile) const {
     float sums[P::kPixels / 2];
-    const uint64 first = plain_descriptor(shared_address(shared_memory) + ring_offset(kSpareRows + y * P::kStrideY), 16);
+    const uint64 first = plain_descriptor(
+        shared_address(shared_memory) + ring_offset(kSpareRows + y * P::kStrideY), 16);
     wgmma_begin();
     UNROLL for (int k = 0; k < kSteps; ++k) {
-      wgmma<Operand>(sums, fragment(weights_, k), first + k / P::kRowSteps * (P::kRowPitch / 16) + k % P::kRowSteps * 2, k > 0);
- }
-wgmma_commit();
- meanwhile();
+      wgmma<Operand>(sums, fragment(weights_, k),
+                     first + k / P::kRowSteps * (P::kRowPitch / 16) + k % P::kRowSteps * 2, k > 0);
+    }
+    wgmma_commit();
+    meanwhile();
     wgmma_wait<0>();
     pin(sums);
- if (uint32(first_y() + y) >= uint32(p_.out_height)) return splat<P::kPixels / 4>(pair_of<Operand>(-infinity(), -infinity()));
+    if (uint32(first_y() + y) >= uint32(p_.out_height))
+      return splat<P::kPixels / 4>(pair_of<Operand>(-infinity(), -infinity()));
     Row row;
     UNROLL for (int i = 0; i < P::kPixels / 16; ++i) {
-      const Vector vector = Vector::from(Out::apply(p_, at_[i % 2], fetched_[i % 2], results_of(sums, i / 2, i % 2)));
+      const Vector vector =
+          Vector::from(Out::apply(p_, at_[i % 2], fetched_[i % 2], results_of(sums, i / 2, i % 2)));
       UNROLL for (int j = 0; j < 4; ++j) row[i / 2 * 8 + 2 * j + i % 2] = vector.bits[j];
     }
     return row;
@@ -144,7 +154,8 @@ wgmma_commit();
   /// Leaves a row in shared memory with its channels last.
   static DEVICE void transpose(const Row& row, int y) {
     const int lane = threadIdx.x % 32;
-    char* const mine = results(y) + (lane / 16 * 8 + lane % 8) * kResultPitch + threadIdx.x / 32 * 32 + lane / 8 % 2 * 16;
+    char* const mine = results(y) + (lane / 16 * 8 + lane % 8) * kResultPitch +
+                       threadIdx.x / 32 * 32 + lane / 8 % 2 * 16;
     UNROLL for (int i = 0; i < P::kPixels / 4; i += 4)
         store_transposed(mine + 4 * i * kResultPitch, {row[i], row[i + 1], row[i + 2], row[i + 3]});
   }
@@ -152,21 +163,24 @@ wgmma_commit();
   DEVICE void pool(int y) const {
     UNROLL for (int first = 0; first < P::kStrip; first += 16) {
       const int x = first + threadIdx.x / 8, channel = threadIdx.x % 8 * 8;
-      if (x >= P::kStrip || left_ + x >= p_.pooled_width || channel_ + channel >= p_.columns) continue;
+      if (x >= P::kStrip || left_ + x >= p_.pooled_width || channel_ + channel >= p_.columns)
+        continue;
       Vector most = Vector::from(splat<8>(-infinity()));
       UNROLL for (int tap = 0; tap < P::kPoolX; ++tap) {
         const int pixel = x * P::kPoolStrideX + tap;
         if (uint32(first_x() + pixel) >= uint32(p_.out_width)) continue;
         const auto other = read<Vector>(results(y) + pixel * kResultPitch + 2 * channel);
-        UNROLL for (int i = 0; i < 4; ++i) most.bits[i] = larger_pair<Operand>(most.bits[i], other.bits[i]);
+        UNROLL for (int i = 0; i < 4; ++i) most.bits[i] =
+            larger_pair<Operand>(most.bits[i], other.bits[i]);
       }
-      finish<Pooled>(p_, {image_, top_ + y, left_ + x, channel_ + channel}, most.template as<float>());
+      finish<Pooled>(p_, {image_, top_ + y, left_ + x, channel_ + channel},
+                     most.template as<float>());
     }
   }
 
   const P& p_;
   int image_, top_, left_, channel_;
- typename Out::At at_[2];
- typename Out::Fetched fetched_[2];
+  typename Out::At at_[2];
+  typename Out::Fetched fetched_[2];
   Pack<uint32, 4> weights_[2 * ceil_div(kSteps, 2)];
 };

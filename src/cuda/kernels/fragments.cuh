@@ -20,8 +20,8 @@ DEVICE Pack<T, kWidth> results_of(const T* sums, int group, int half) {
   return values;
 }
 
-/// The left operand of instruction `k`, from a lane's vectors of 16 bytes, which are in its upper and
-/// lower row by turns. The right operand's depth must be interleaved as columns are.
+/// The left operand of instruction `k`, from a lane's vectors of 16 bytes, which are in its upper
+/// and lower row by turns. The right operand's depth must be interleaved as columns are.
 DEVICE Pack<uint32, 4> fragment(const Pack<uint32, 4>* vectors, int k) {
   const auto &upper = vectors[k / 2 * 2], &lower = vectors[k / 2 * 2 + 1];
   return {upper[k % 2 * 2], lower[k % 2 * 2], upper[k % 2 * 2 + 1], lower[k % 2 * 2 + 1]};
