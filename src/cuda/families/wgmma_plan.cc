@@ -58,9 +58,11 @@ bool lay_out(const Site& site, const WgmmaProblem& problem, WgmmaPlan& plan) {
       site.target().multiprocessors * std::min(plan.sharing, tile.resident()) / plan.cluster();
   plan.clusters = plan.splits > 1 ? plan.tiles : min(plan.tiles, room);
 
-  // With few rows only those are loaded. The multipliers read on past them, to no effect.
+  // With few rows only those are loaded. The multipliers read on past them, to no effect, but
+  // a prologue would report what it found there as an overflow.
   const int64_t reach = problem.feeding.halo ? problem.feeding.halo->reach : 0;
-  const bool is_short = rows.is_constant() && rows.value() < tile.rows();
+  const bool is_short =
+      rows.is_constant() && rows.value() < tile.rows() && !problem.sources[0].prologue;
   plan.loaded_rows =
       round_up(reach + (is_short ? std::max<int64_t>(rows.value(), 1) : tile.rows()), 8);
   plan.weights_offset = round_up(plan.loaded_rows * row_bytes, 1024);
