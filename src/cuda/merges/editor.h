@@ -16,7 +16,7 @@ class Editor {
   const std::vector<int>& readers(program::BufferId buffer) const { return readers_[buffer]; }
 
   /// The steps that one waits for, with those that were removed left out.
-  std::vector<int> waits_for(const program::Step& step) const;
+  std::vector<int> waits_for(const program::Step& waiting) const;
 
   /// The one step that writes a scratch buffer.
   std::optional<int> writer(program::BufferId buffer) const;
