@@ -138,6 +138,26 @@ TEST(Merges, ALongSumWithFewResultsIsSplit) {
               ElementsAre(StartsWith("MatMul fma"), StartsWith("Reduce")));
 }
 
+TEST(Merges, ANarrowPerceptronOfManyRowsIsOneStep) {
+  Network net;
+  const Value x = linear(net.normal({100000, 16}), 96);
+  net.output("y", x + linear(gelu(linear(layer_norm(x), 384)), 96));
+  EXPECT_THAT(steps_of(net, "sm_90a").back(), StartsWith("Reduce MatMul MatMul wgmma"));
+}
+
+TEST(Merges, ProjectionsJoinTheirAttentionOnlyIfItsHeadsFillTheGpu) {
+  for (const int64_t batch : {1, 16}) {
+    Network net;
+    const Value all = linear(net.normal({batch, 128, 512}), 1536);
+    const auto part = [&](int64_t i) {
+      return transpose(reshape(slice(all, 2, 512 * i, 512), {batch, 128, 8, 64}), {0, 2, 1, 3});
+    };
+    net.output("y", net.add(ir::Attention{0.125, false}, {part(0), part(1), part(2)}));
+    EXPECT_THAT(steps_of(net, "sm_90a").back(),
+                StartsWith(batch == 1 ? "Attention" : "MatMul Attention"));
+  }
+}
+
 TEST(Merges, OnlyACausalMaskIsDropped) {
   for (const bool is_causal : {true, false}) {
     Network net;
