@@ -102,6 +102,7 @@ def running_replicas() -> dict[int, str]:
 
 
 def test_the_command_serves_on_loopback(engine: Path) -> None:
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores the signal.
     with subprocess.Popen([sys.executable, "-m", "stoker.serve", engine]) as server:
         try:
             wait_until(is_ready)
